@@ -1,0 +1,1 @@
+"""Vision-language models: finding them, loading them, and running them fast."""

@@ -1,0 +1,95 @@
+"""The image tower on its device: resizing, normalising and encoding batches, in half precision where that agrees."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2.functional import resize
+
+from zsmil_core.encoders.devices import batch_size, fast_dtype
+from zsmil_core.encoders.encoder import Encoder
+from zsmil_core.shared.entries import Pixels
+from zsmil_core.shared.errors import cause_of
+from zsmil_core.shared.events import Notice, OnEvent
+
+MIN_AGREEMENT = 0.995
+"""The mean cosine to float32 below which half precision is dropped."""
+_CHECKED_TILES = 4
+
+
+class Runner:
+    """Encodes tiles of `tile_px`. Results stay on the device, so a GPU is waited for only when they are fetched."""
+
+    def __init__(self, encoder: Encoder, tile_px: int, device: torch.device, on_event: OnEvent) -> None:
+        self._preprocessing = encoder.embedding.preprocessing
+        self._tile_px, self._on_event = tile_px, on_event
+        self.device, self.dtype = device, torch.float32
+        self.batch_size = batch_size(device, self._preprocessing.size_px)
+        self._tower = encoder.image_tower().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._precision_is_settled = self._compile_was_tried = False
+        mean, std = (torch.tensor(v, device=device) for v in (self._preprocessing.mean, self._preprocessing.std))
+        # A row's worth of each, so that the arithmetic runs along whole rows and not three channels at a time.
+        self._gain, self._offset = (v.repeat(self._preprocessing.size_px) for v in (1 / (255 * std), -mean / std))
+
+    def upload(self, pixels: Pixels) -> Tensor:
+        """Return a copy of tiles [n, side, side, 3] on the device, as bytes [n, 3, size, size] of the model's size."""
+        shared = torch.from_numpy(pixels)
+        tiles: Tensor = (shared.pin_memory() if self.device.type == "cuda" else shared).to(
+            self.device, non_blocking=self.device.type == "cuda"
+        )
+        tiles = resize(tiles.permute(0, 3, 1, 2), [self._tile_px] * 2, InterpolationMode.BICUBIC)
+        tiles = resize(tiles, [self._preprocessing.size_px] * 2, InterpolationMode(self._preprocessing.interpolation))
+        return tiles.clone() if tiles.data_ptr() == shared.data_ptr() else tiles
+
+    def normalise(self, tiles: Tensor) -> Tensor:
+        rows = tiles.permute(0, 2, 3, 1).flatten(2).float().mul_(self._gain).add_(self._offset)
+        return torch.unflatten(rows, 2, (-1, 3)).permute(0, 3, 1, 2)
+
+    @torch.inference_mode()
+    def encode(self, tiles: Tensor) -> Tensor:
+        """Return unit-length float32 features for at most `batch_size` uploaded tiles."""
+        images = self.normalise(tiles)
+        if not self._precision_is_settled:
+            self._settle_precision(images[:: max(1, len(images) // _CHECKED_TILES)][:_CHECKED_TILES])
+        return nn.functional.normalize(self._forward(images.to(self.dtype)).float(), dim=-1)
+
+    def compile(self) -> None:
+        """Compile the tower when the next batch comes. If that cannot be done, it goes on uncompiled."""
+        if self._precision_is_settled and not self._compile_was_tried:
+            self._compile_was_tried = True
+            self._on_event(Notice("Compiling the encoder, which takes a minute and pays on a cohort of this size."))
+            with self._or_uncompiled():
+                self._compiled = torch.compile(self._tower, dynamic=False)
+
+    def _forward(self, images: Tensor) -> Tensor:
+        if self._compiled is not None:
+            # Compiled code serves one shape, so a slide's last batch is padded.
+            padded = nn.functional.pad(images, (0, 0, 0, 0, 0, 0, 0, self.batch_size - len(images)))
+            with self._or_uncompiled():
+                return self._compiled(padded.contiguous(memory_format=torch.channels_last))[: len(images)]
+        features: Tensor = self._tower(images)
+        return features
+
+    @contextmanager
+    def _or_uncompiled(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            self._compiled = None
+            self._on_event(Notice(f"The encoder runs uncompiled: {cause_of(error)}"))
+
+    def _settle_precision(self, images: Tensor) -> None:
+        self._precision_is_settled = True
+        dtype = fast_dtype(self.device)
+        if dtype == torch.float32:
+            return
+        half = copy.deepcopy(self._tower).to(dtype)
+        agreement = float(torch.cosine_similarity(half(images.to(dtype)).float(), self._tower(images)).mean())
+        if agreement >= MIN_AGREEMENT:
+            self._tower, self.dtype = half, dtype
+        else:
+            self._on_event(Notice(f"Encoding in float32: half precision disagrees with it (cosine {agreement:.3f})."))

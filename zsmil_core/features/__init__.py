@@ -1,0 +1,1 @@
+"""Tile features: making them, storing them, and knowing when stored ones still hold."""

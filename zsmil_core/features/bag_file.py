@@ -1,0 +1,75 @@
+"""The feature file: one slide's bag in HDF5, in the datasets that CLAM and TRIDENT read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import msgspec
+import numpy as np
+
+from zsmil_core.shared.entries import Bag
+from zsmil_core.shared.errors import RefusedError, SlideError, cause_of
+from zsmil_core.shared.files import replacing
+from zsmil_core.shared.provenance import Embedding, Origin, Scan, Tiling
+
+FORMAT, VERSION = "zsmil-features", 1
+
+
+class ForeignFileError(RefusedError):
+    """A whole file that another program, or a newer zsmil, wrote. It is neither used nor replaced."""
+
+
+def write_bag(path: Path, bag: Bag) -> None:
+    origin = bag.origin
+    with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
+        file["features"], file["coords"] = bag.features, bag.coords
+        file["coords"].attrs.update(patch_size=origin.tiling.size_px, patch_size_level0=origin.side_level0)
+        file.attrs.update(
+            format=FORMAT,
+            format_version=VERSION,
+            total_tiles=len(bag.coords),
+            slide_fingerprint=origin.scan.fingerprint,
+            slide=msgspec.json.encode(origin.scan).decode(),
+            embedding=msgspec.json.encode(origin.embedding).decode(),
+            tiling=msgspec.json.encode(origin.tiling).decode(),
+        )
+
+
+def read_origin(path: Path) -> Origin:
+    """Return what made a feature file, without reading its features. Raises `SlideError` if it is damaged."""
+    with _opened(path) as (_, origin):
+        return origin
+
+
+def read_bag(path: str | Path) -> Bag:
+    """Return a stored bag. Raises `SlideError` if the file is damaged."""
+    with _opened(path) as (file, origin):
+        features = np.asarray(file["features"], np.float32)
+        lengths = np.einsum("td,td->t", features, features)
+        if not (np.isfinite(lengths).all() and lengths.all()):
+            raise ValueError("some features are zero or not finite")
+        return Bag(features, np.asarray(file["coords"], np.int64), origin)
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[tuple[h5py.File, Origin]]:
+    try:
+        # Files are only ever replaced whole, so HDF5's locks, which fail on many network drives, are not needed.
+        with h5py.File(path, "r", locking=False) as file:
+            attributes = file.attrs
+            if attributes.get("format") != FORMAT:
+                raise ForeignFileError(f"{path} was not written by zsmil. Move it away, or give another folder.")
+            if attributes["format_version"] > VERSION:
+                raise ForeignFileError(f"{path} was written by a newer zsmil. Upgrade zsmil to read it.")
+            tiles, _ = file["features"].shape
+            if not tiles or tiles != attributes["total_tiles"] or file["coords"].shape != (tiles, 2):
+                raise ValueError("it does not hold all of the slide's tiles")
+            origin = Origin(
+                msgspec.json.decode(attributes["slide"], type=Scan),
+                msgspec.json.decode(attributes["embedding"], type=Embedding),
+                msgspec.json.decode(attributes["tiling"], type=Tiling),
+            )
+            yield file, origin
+    except (OSError, KeyError, ValueError, RuntimeError, msgspec.DecodeError) as error:
+        raise SlideError(f"{path} is damaged ({cause_of(error)}). Delete it and encode the slide again.") from error

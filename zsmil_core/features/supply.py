@@ -1,0 +1,115 @@
+"""Getting features for a cohort's entries: from where they are stored, else by encoding."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from zsmil_core.encoders.catalogue import find_encoder
+from zsmil_core.encoders.encoder import Encoder
+from zsmil_core.features.bag_file import read_bag, read_origin
+from zsmil_core.features.store import FeatureStore
+from zsmil_core.shared.entries import Bag, Entry, Failure, FeatureFile, Slide
+from zsmil_core.shared.errors import RefusedError, SlideError
+from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, some_of
+from zsmil_core.shared.provenance import Embedding, Origin, Tiling
+
+_ENLARGED = 1.25
+"""How much coarser than the tiling a scan may be before the user is told."""
+
+
+@dataclass
+class Supplied:
+    """What became of the entries that were asked for."""
+
+    encoded: int = 0
+    reused: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+
+class FeatureSupply:
+    """Features of one embedding and tiling. The encoder is looked for only if something needs it."""
+
+    def __init__(
+        self, store: FeatureStore, embedding: Embedding, tiling: Tiling, encoder: Encoder | None = None
+    ) -> None:
+        self._store, self.embedding, self.tiling, self._given_encoder = store, embedding, tiling, encoder
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        encoder = self._given_encoder or find_encoder(self.embedding.encoder)
+        if encoder.embedding != self.embedding:
+            raise RefusedError(
+                f"The model at {encoder.embedding} is no longer {self.embedding}. Give the right one with --encoder."
+            )
+        return encoder
+
+    def origin(self, entry: Entry) -> Origin:
+        return read_origin(self._store.path_of(entry))
+
+    def bag(self, entry: Entry) -> Bag:
+        return read_bag(self._store.path_of(entry))
+
+    def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
+        """Make sure that each entry has features, or a failure."""
+        supplied, todo = Supplied(), defaultdict[Slide, list[Entry]](list)
+        for number, entry in enumerate(entries, 1):
+            if isinstance(entry.source, FeatureFile):
+                try:
+                    self.origin(entry)
+                    supplied.reused += 1
+                except SlideError as error:
+                    supplied.failures.append(Failure(entry.id, str(error)))
+            elif self._store.reuse(entry.id, entry.source, self.embedding, self.tiling):
+                supplied.reused += 1
+            else:
+                todo[entry.source].append(entry)
+            on_event(Progress("Checking", number, len(entries), "slides"))
+        if todo:
+            self._encode(todo, supplied, device, workers, on_event)
+        return supplied
+
+    def _encode(
+        self, todo: dict[Slide, list[Entry]], supplied: Supplied, device: str, workers: int | None, on_event: OnEvent
+    ) -> None:
+        from zsmil_core.encoders.devices import pick_device
+        from zsmil_core.encoders.runner import Runner
+        from zsmil_core.features.encoding import encode_slides
+
+        runner = Runner(self.encoder, self.tiling.size_px, pick_device(device), on_event)
+        on_event(Notice(f"Encoding {counted(len(todo), 'slide')} on {runner.device}, as {self.tiling}."))
+        if stale := [entry.id for same in todo.values() for entry in same if self._store.origin(entry.id)]:
+            text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
+            on_event(Notice(f"{text}, and are made again.", warning=True))
+        bags = encode_slides(
+            list(todo),
+            runner,
+            self.embedding,
+            self.tiling,
+            self._store.fingerprints,
+            workers=workers,
+            on_event=on_event,
+        )
+        saving: list[Future[None]] = []
+        enlarged = []
+        with ThreadPoolExecutor(1) as saver, closing(bags):
+            for slide, bag in bags:
+                if isinstance(bag, str):
+                    supplied.failures += [Failure(entry.id, f"{slide.path}: {bag}") for entry in todo[slide]]
+                    continue
+                _wait(saving)
+                saving = [saver.submit(self._store.save, entry.id, bag) for entry in todo[slide]]
+                supplied.encoded += len(todo[slide])
+                if bag.origin.scan.mpp > _ENLARGED * self.tiling.mpp:
+                    enlarged.append(todo[slide][0].id)
+            _wait(saving)
+        if enlarged:
+            text = f"{some_of(enlarged)}: scanned more coarsely than {self.tiling.mpp:g} µm/px, so tiles were enlarged."
+            on_event(Notice(text, warning=True))
+
+
+def _wait(saving: list[Future[None]]) -> None:
+    for future in saving:
+        future.result()

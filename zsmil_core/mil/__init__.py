@@ -1,0 +1,1 @@
+"""Multiple-instance learning: tasks, prototypes, the head and its training."""

@@ -1,0 +1,69 @@
+"""A head with its provenance: saved as safetensors, and served as a `Predictor`."""
+
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from zsmil_core.encoders.devices import pick_device
+from zsmil_core.mil.heads import ZeroShotHead, ZsMilHead
+from zsmil_core.shared.entries import Floats
+from zsmil_core.shared.errors import RefusedError, cause_of
+from zsmil_core.shared.files import digest
+from zsmil_core.shared.prediction import HeadInfo, Scores
+
+VERSION = 1
+_KEY = "zsmil"
+"""All metadata is one JSON text: safetensors writes several keys in random order, and equal heads would differ."""
+
+
+class Head:
+    def __init__(self, module: ZeroShotHead, info: HeadInfo, device: str = "cpu") -> None:
+        self.info = info
+        self._device = pick_device(device)
+        self.module = module.to(self._device).eval().requires_grad_(False)
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.to_bytes())[:12]
+
+    @torch.inference_mode()
+    def __call__(self, features: Floats) -> Scores:
+        """Return the scores of one bag's features [tiles, dim]."""
+        dim = self.module.text_prototypes.shape[1]
+        if features.ndim != 2 or features.shape[1] != dim or not len(features):
+            raise RefusedError(f"The head takes features of shape [tiles, {dim}], not {list(features.shape)}.")
+        outputs = self.module(torch.as_tensor(features, dtype=torch.float32, device=self._device))
+        return Scores(*(output.cpu().numpy() for output in outputs))
+
+    def to_bytes(self) -> bytes:
+        metadata = msgspec.json.encode({"format_version": VERSION, **msgspec.to_builtins(self.info)})
+        weights = {name: tensor.cpu() for name, tensor in self.module.state_dict().items()}
+        return save(weights, {_KEY: metadata.decode()})
+
+
+def load_head(path: str | Path, *, device: str = "cpu") -> Head:
+    """Return the head that `run` or `train` saved. Any other file is refused."""
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = msgspec.json.decode((file.metadata() or {})[_KEY])
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["format_version"] > VERSION:
+            raise RefusedError(f"{path} was written by a newer zsmil. Upgrade zsmil to read it.")
+        info = msgspec.convert(metadata, HeadInfo)
+        if len(weights["text_prototypes"]) != len(info.classes) or not all(
+            w.isfinite().all() for w in weights.values()
+        ):
+            raise ValueError("its weights are damaged")
+        start = weights["text_prototypes"], float(weights["logit_scale"])
+        with torch.device("meta"):
+            module = ZeroShotHead(*start) if info.method == "zero-shot" else ZsMilHead(*start, weights["labelled"])
+        module.load_state_dict(weights, assign=True)
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError, msgspec.DecodeError) as error:
+        raise RefusedError(
+            f"{path} cannot be read as a zsmil head ({cause_of(error)}). Give the head.safetensors of a run."
+        ) from error
+    return Head(module, info, device)

@@ -1,0 +1,103 @@
+"""A task: classes, and the words that describe each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from zsmil_core.shared.errors import RefusedError, cause_of
+from zsmil_core.shared.files import read_text
+from zsmil_core.shared.names import name_key
+
+BUILT_IN = Path(__file__).with_name("tasks")
+TEMPLATES = (
+    "{}",
+    "a tissue section of {}",
+    "a section of {} stained with H&E",
+    "{} seen through a microscope",
+    "a pathology slide that shows {}",
+    "a high-power field of {}",
+    "the histology is that of {}",
+    "this tissue contains {}",
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    """`classes` maps each class to its descriptions. Each description fills the `{}` of each template."""
+
+    classes: Mapping[str, Sequence[str]]
+    templates: Sequence[str] = TEMPLATES
+    name: str = "custom"
+
+    def __post_init__(self) -> None:
+        if fault := self._fault():
+            raise RefusedError(f"Task {self.name}: {fault}.")
+
+    @property
+    def prompts(self) -> dict[str, tuple[str, ...]]:
+        return {
+            name: tuple(template.replace("{}", words) for words in descriptions for template in self.templates)
+            for name, descriptions in self.classes.items()
+        }
+
+    def _fault(self) -> str | None:
+        keys = [name_key(name) for name in self.classes]
+        if len(keys) < 2:
+            return "it has fewer than two classes. Add one for what else a slide can be"
+        if not self.templates or not all("{}" in template for template in self.templates):
+            return "each template needs a {} where the description goes"
+        described: dict[frozenset[str], str] = {}
+        for (name, descriptions), key in zip(self.classes.items(), keys, strict=True):
+            if key in ("", "attention") or keys.count(key) > 1:
+                return f"the class name {name!r} is empty, reserved or used twice. Rename it"
+            if isinstance(descriptions, str) or not descriptions or not all(map(str.strip, descriptions)):
+                return f"class {name} needs a list of descriptions, none of them empty"
+            if (first := described.setdefault(frozenset(map(name_key, descriptions)), name)) != name:
+                return f"classes {first} and {name} are described alike. Say what sets them apart"
+        return None
+
+
+class _TaskFile(msgspec.Struct, forbid_unknown_fields=True):
+    classes: dict[str, list[str] | str]
+    templates: tuple[str, ...] = TEMPLATES
+    name: str = ""
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Every value stays text (`no`, `01`), and a repeated key is an error where YAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[object, object]:
+        keys = [key.value for key, _ in node.value]
+        if twice := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"{twice[0]!r} appears twice")
+        return {**super().construct_mapping(node, deep)}
+
+
+def load_task(name_or_path: str | Path) -> Task:
+    """Return a built-in task, or the one in a YAML file."""
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
+    path = built_in.get(str(name_or_path).lower(), Path(name_or_path))
+    if not path.is_file():
+        raise RefusedError(f"--task {name_or_path} is neither a file nor one of {', '.join(built_in)}.")
+    try:
+        file = msgspec.convert(yaml.load(read_text(path), _TextLoader), _TaskFile)
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        raise RefusedError(
+            f"{path} is not a task ({cause_of(error)}). It needs `classes:`, and under it lines such as "
+            "`LUAD: [lung adenocarcinoma]`."
+        ) from error
+    classes = {name.strip(): [words] if isinstance(words, str) else words for name, words in file.classes.items()}
+    return Task(classes, file.templates, file.name or path.stem)
+
+
+def task_from_classes(options: Sequence[str]) -> Task:
+    """Return the task of `NAME=description` options. A repeated name adds a synonym; a bare name describes itself."""
+    names: dict[str, str] = {}
+    classes: dict[str, list[str]] = {}
+    for option in options:
+        name, equals, words = (part.strip() for part in option.partition("="))
+        classes.setdefault(names.setdefault(name_key(name), name), []).append(words if equals else name)
+    return Task(classes)

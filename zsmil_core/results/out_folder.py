@@ -1,0 +1,99 @@
+"""The working folder: where each file goes, and what becomes of the one before."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from zsmil_core.results.geojson import is_whole, key_of, write_geojson
+from zsmil_core.results.heatmap import Heatmap
+from zsmil_core.shared.errors import RefusedError
+from zsmil_core.shared.files import PARTIAL_SUFFIX, write_whole
+
+
+class OutFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / ".zsmil-cache"
+        self.head, self.predictions = path / "head.safetensors", path / "predictions.csv"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out. A refusal takes back the folders that were made for it."""
+        made = [folder for folder in (self.cache, *self.cache.parents) if not folder.exists()]
+        lock = FileLock(self.cache / "lock")
+        try:
+            self.cache.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise RefusedError(f"Another zsmil is working in {self.path}. Wait, or give another --out.") from None
+        except OSError as error:
+            raise RefusedError(f"{self.path} cannot be written: {error.strerror}. Give another --out.") from error
+        try:
+            try:
+                for folder in (self.path, self.features, self.heatmaps):
+                    for left_by_a_kill in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                        left_by_a_kill.unlink()
+                yield
+            finally:
+                lock.release()
+        except RefusedError:
+            if made:
+                shutil.rmtree(self.cache, ignore_errors=True)
+            for folder in made[1:]:
+                if not any(folder.iterdir()):
+                    folder.rmdir()
+            raise
+
+    def save_head(self, content: bytes) -> None:
+        """Save a head. If it is a new one, the old head's results go with the old head."""
+        if not _holds(self.head, content):
+            self.withdraw_predictions()
+            self.drop_heatmaps(keep=())
+            self._retire(self.head)
+            write_whole(self.head, content)
+
+    def withdraw_predictions(self) -> None:
+        self._retire(self.predictions)
+
+    def save_predictions(self, content: bytes) -> None:
+        if not _holds(self.predictions, content):
+            self.withdraw_predictions()
+            write_whole(self.predictions, content)
+
+    def has_heatmap(self, slide_id: str, key: str) -> bool:
+        path = self._heatmap(slide_id)
+        return path.exists() and key_of(path) == key and is_whole(path)
+
+    def save_heatmap(self, slide_id: str, heatmap: Heatmap, key: str) -> None:
+        path = self._heatmap(slide_id)
+        if path.exists() and key_of(path) is None:
+            self._retire(path)  # the user's own file, such as an export from QuPath
+        write_geojson(path, heatmap, key)
+
+    def drop_heatmaps(self, *, keep: Collection[str]) -> None:
+        """Delete the heatmaps that we wrote, but for those of these slides. The head can draw them again."""
+        for path in self.heatmaps.glob("*.geojson"):
+            if path.stem not in keep and path.is_file() and key_of(path):
+                path.unlink()
+
+    def _heatmap(self, slide_id: str) -> Path:
+        return self.heatmaps / f"{slide_id}.geojson"
+
+    def _retire(self, path: Path) -> None:
+        if path.exists():
+            kept = self._history / path.relative_to(self.path)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(kept)
+
+    @cached_property
+    def _history(self) -> Path:
+        return self.path / "history" / f"{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content

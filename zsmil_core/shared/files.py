@@ -1,0 +1,59 @@
+"""Files that appear whole or not at all, and digests of content."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+import msgspec
+import xxhash
+
+from zsmil_core.shared.errors import RefusedError
+
+PARTIAL_SUFFIX = ".zsmil-partial"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It takes the place of `path` once the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{digest((path.name, os.getpid()))}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def read_text(path: Path) -> str:
+    """Return a text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    try:
+        text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    except OSError as error:
+        raise RefusedError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    if text is None:
+        raise RefusedError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(text)
+
+
+def digest(value: object) -> str:
+    """Return a digest of plain values, dataclasses and bytes that is the same in every process."""
+    return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(value))
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Return a digest of every byte of these files."""
+    state = xxhash.xxh3_128()
+    for path in paths:
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                state.update(chunk)
+    return f"xxh3:{state.hexdigest()}"

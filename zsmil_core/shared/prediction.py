@@ -1,0 +1,76 @@
+"""A head as the rest of the program sees it: NumPy in, NumPy out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from zsmil_core.shared.choices import Method
+from zsmil_core.shared.entries import Floats
+from zsmil_core.shared.provenance import Embedding, Tiling
+
+
+@dataclass(frozen=True)
+class TrainingSlide:
+    slide_id: str
+    patient: str | None
+    label: str
+    fingerprint: str
+    mpp: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a head is trained. The defaults are those of the paper's authors."""
+
+    aggregator: str = "abmil"
+    init: str = "zero-shot"
+    epochs: int = 20
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-5
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class HeadInfo:
+    """A head's classes and provenance."""
+
+    task: str
+    classes: tuple[str, ...]
+    prompts: Mapping[str, tuple[str, ...]]
+    embedding: Embedding
+    tiling: Tiling
+    method: Method
+    recipe: Recipe | None
+    training: tuple[TrainingSlide, ...]
+
+
+@dataclass(frozen=True)
+class Scores:
+    probabilities: Floats
+    """[classes], summing to 1."""
+    attention: Floats
+    """[tiles], summing to 1: each tile's weight in the slide."""
+    tile_scores: Floats
+    """[tiles, classes]: the probabilities that each tile would get alone."""
+
+
+class Predictor(Protocol):
+    @property
+    def info(self) -> HeadInfo: ...
+
+    @property
+    def id(self) -> str:
+        """A short digest of the head's weights and provenance."""
+
+    def __call__(self, features: Floats) -> Scores: ...
+
+
+@dataclass(frozen=True)
+class Result:
+    """The call for one entry."""
+
+    slide_id: str
+    prediction: str
+    probabilities: Mapping[str, float]
+    trained_on: bool
+    tiles: int

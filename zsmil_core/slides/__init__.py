@@ -1,0 +1,1 @@
+"""From a slide file to blocks of tile pixels. Free of PyTorch, so that workers start fast."""

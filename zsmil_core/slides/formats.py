@@ -1,0 +1,42 @@
+"""Which files are slides, what they are called, and which files hold their pixels."""
+
+from pathlib import Path
+
+UNSUPPORTED = (".vsi", ".czi", ".isyntax", ".sdpc", ".kfb")
+"""Slides that get a row and a reason, so that none is dropped in silence."""
+
+EXTENSIONS = (
+    *(".ome.tiff", ".ome.tif", ".ome.btf", ".tiff", ".tif", ".btf", ".qptiff"),
+    *(".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".svslide", ".dcm"),
+    *UNSUPPORTED,
+)
+
+
+def slide_id(name: str) -> str | None:
+    """Return a file name less its slide extension, or None if it has none."""
+    return next((name[: -len(ending)] for ending in EXTENSIONS if name.lower().endswith(ending)), None)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "__MACOSX"))
+
+
+def is_dicom(path: Path) -> bool:
+    return path.suffix.lower() == ".dcm"
+
+
+def data_folder(path: Path) -> Path | None:
+    """Return the folder in which a MIRAX slide keeps its pixels."""
+    return path.with_suffix("") if path.suffix.lower() == ".mrxs" else None
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the files that make up a slide."""
+    if path.is_dir():
+        return [file for file in _visible(path) if is_dicom(file)]
+    folder = data_folder(path)
+    return [path, *(_visible(folder) if folder and folder.is_dir() else [])]
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.iterdir() if file.is_file() and not is_hidden(file.name))

@@ -1,0 +1,73 @@
+"""Where a slide's tiles are, and how they are read in blocks."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from zsmil_core.shared.entries import Ints, Pixels, Slide
+from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.provenance import Scan, Tiling
+from zsmil_core.slides.identity import Fingerprints, size_bytes
+from zsmil_core.slides.pixel_size import mpp_of
+from zsmil_core.slides.reader import Reader, Scale
+from zsmil_core.slides.tissue import find_tissue
+
+BLOCK_PX = 2560
+"""The most that a block spans. Stored tiles on its rim are decoded for its neighbour too, so larger wastes less."""
+BLOCK_BYTES = BLOCK_PX * BLOCK_PX * 3
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How tiles are read: `read_px` a side at `scale`, and handed on at `side_px`."""
+
+    scale: Scale
+    read_px: int
+    side_px: int
+
+    def fill(self, reader: Reader, corners_level0: Ints, out: Pixels) -> None:
+        """Fill `out` [tiles, side_px, side_px, 3]."""
+        corners = np.rint(corners_level0 / self.scale.downsample).astype(np.int64)
+        if self.read_px == self.side_px:
+            reader.fill(self.scale, corners, out)
+            return
+        large = np.empty((1, self.read_px, self.read_px, 3), np.uint8)
+        for corner, tile in zip(corners, out, strict=True):
+            reader.fill(self.scale, corner[None], large)
+            cv2.resize(large[0], (self.side_px, self.side_px), tile, interpolation=cv2.INTER_AREA)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A slide's tiles in reading order: level-0 `coords` [tiles, 2], and the rows that each block holds."""
+
+    scan: Scan
+    cut: Cut
+    coords: Ints
+    blocks: tuple[slice, ...]
+
+
+def plan_slide(slide: Slide, reader: Reader, tiling: Tiling, fingerprints: Fingerprints) -> Plan:
+    """Find the tiles on tissue. Raises `SlideError` if there are none, or the pixel size is unknown."""
+    mpp, bounds = mpp_of(slide, reader.stated_mpp), reader.bounds
+    side = tiling.side_level0(slide_mpp=mpp)
+    if side < 1 or min(bounds.width, bounds.height) < side:
+        raise SlideError(
+            f"it is smaller than one tile ({bounds.width} × {bounds.height} px; a tile spans {side} px). "
+            "Check its pixel size, or give a smaller --tile-size."
+        )
+    fingerprint = fingerprints.of(slide.path)
+    scan = Scan(fingerprint, size_bytes(slide.path), reader.width, reader.height, bounds, reader.stated_mpp, mpp)
+    coords = find_tissue(reader, mpp).tile_corners(side)
+
+    scale = reader.scale_for(side / tiling.size_px)
+    read_px = max(1, round(side / scale.downsample))
+    cut = Cut(scale, read_px, read_px if read_px <= BLOCK_PX else tiling.size_px)
+    tiles_across = max(1, BLOCK_PX // max(read_px, tiling.size_px))
+    column, row = ((coords - np.array([bounds.x, bounds.y])) // (side * tiles_across)).T
+    block = row * (column.max() + 1) + column
+    order = np.argsort(block, kind="stable")
+    edges = [0, *(np.flatnonzero(np.diff(block[order])) + 1).tolist(), len(coords)]
+    return Plan(scan, cut, coords[order], tuple(slice(*pair) for pair in pairwise(edges)))

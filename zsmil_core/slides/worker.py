@@ -1,0 +1,69 @@
+"""What runs in a worker process."""
+
+import logging
+import os
+import signal
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import cv2
+
+from zsmil_core.shared.entries import Ints, Slide
+from zsmil_core.shared.errors import SlideError, cause_of
+from zsmil_core.shared.provenance import Tiling
+from zsmil_core.slides.identity import Fingerprints
+from zsmil_core.slides.plan import Cut, Plan, plan_slide
+from zsmil_core.slides.reader import Reader
+from zsmil_core.slides.ring import Ring
+
+_ring: Ring
+
+
+def start(ring: Ring, lifeline: Connection) -> None:
+    """Set a worker up. It ends when the other end of `lifeline` closes, even if its parent was killed."""
+    global _ring
+    _ring = ring
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    cv2.setNumThreads(1)
+    warnings.simplefilter("ignore")
+    logging.disable()
+
+
+def plan(slide: Slide, tiling: Tiling, fingerprints: Fingerprints) -> Plan:
+    with _reading(slide.path) as reader:
+        return plan_slide(slide, reader, tiling, fingerprints)
+
+
+def read_block(path: Path, cut: Cut, corners_level0: Ints, slot: int) -> None:
+    with _reading(path) as reader:
+        cut.fill(reader, corners_level0, _ring.tiles(slot, len(corners_level0), cut.side_px))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Reader]:
+    """Yield the open slide, and turn whatever a reader raises into that slide's failure."""
+    try:
+        yield _open(path)
+    except SlideError:
+        raise
+    except Exception as error:
+        raise SlideError(f"it cannot be read ({cause_of(error)}). Check that the file is whole.") from error
+
+
+@lru_cache(maxsize=3)
+def _open(path: Path) -> Reader:
+    from zsmil_core.slides.opening import open_slide  # the parent imports this module, and needs no reader
+
+    return open_slide(path)
+
+
+def _exit_with_parent(lifeline: Connection) -> None:
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    os._exit(1)
