@@ -11,9 +11,10 @@ from torchvision.transforms.v2.functional import resize
 
 from zsmil_core.encoders.devices import batch_size, fast_dtype
 from zsmil_core.encoders.encoder import Encoder
-from zsmil_core.shared.entries import Pixels
+from zsmil_core.encoders.resampling import resample
 from zsmil_core.shared.errors import cause_of
 from zsmil_core.shared.events import Notice, OnEvent
+from zsmil_core.slides.stream import Block
 
 MIN_AGREEMENT = 0.995
 """The mean cosine to float32 below which half precision is dropped."""
@@ -35,12 +36,12 @@ class Runner:
         # A row's worth of each, so that the arithmetic runs along whole rows and not three channels at a time.
         self._gain, self._offset = (v.repeat(self._preprocessing.size_px) for v in (1 / (255 * std), -mean / std))
 
-    def upload(self, pixels: Pixels) -> Tensor:
-        """Return a copy of tiles [n, side, side, 3] on the device, as bytes [n, 3, size, size] of the model's size."""
-        shared = torch.from_numpy(pixels)
-        tiles: Tensor = (shared.pin_memory() if self.device.type == "cuda" else shared).to(
-            self.device, non_blocking=self.device.type == "cuda"
-        )
+    def upload(self, block: Block) -> Tensor:
+        """Return a copy of a block's tiles on the device, as bytes [n, 3, size, size] of the model's size."""
+        shared, cut, on_cuda = torch.from_numpy(block.pixels), block.plan.cut, self.device.type == "cuda"
+        tiles: Tensor = (shared.pin_memory() if on_cuda else shared).to(self.device, non_blocking=on_cuda)
+        if cut.span_px is not None:
+            tiles = resample(tiles, cut.offsets(block.plan.coords[block.rows]), cut.span_px, self._tile_px)
         tiles = resize(tiles.permute(0, 3, 1, 2), [self._tile_px] * 2, InterpolationMode.BICUBIC)
         tiles = resize(tiles, [self._preprocessing.size_px] * 2, InterpolationMode(self._preprocessing.interpolation))
         return tiles.clone() if tiles.data_ptr() == shared.data_ptr() else tiles

@@ -65,7 +65,7 @@ class _Batches:
 
     def add(self, block: Block) -> Generator[int]:
         """Encode the batches that this block completes, and yield the number of tiles done after each."""
-        self._waiting.append(self._runner.upload(block.pixels))
+        self._waiting.append(self._runner.upload(block))
         if block.rows.stop - self._done < self._runner.batch_size and not block.is_last:
             return
         batches, self._waiting = torch.split(torch.cat(self._waiting), self._runner.batch_size), []

@@ -1,10 +1,12 @@
 """Where a slide's tiles are, and how they are read in blocks."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from zsmil_core.shared.entries import Ints, Pixels, Slide
 from zsmil_core.shared.errors import SlideError
@@ -26,10 +28,16 @@ class Cut:
     scale: Scale
     read_px: int
     side_px: int
+    span_px: float | None = None
+    """Where tiles do not fall on the scale's whole pixels, the true side of each within what was read."""
+
+    def offsets(self, corners_level0: Ints) -> NDArray[np.float64]:
+        """Return how far into what was read each tile starts, as x and y."""
+        return corners_level0 / self.scale.downsample % 1
 
     def fill(self, reader: Reader, corners_level0: Ints, out: Pixels) -> None:
         """Fill `out` [tiles, side_px, side_px, 3]."""
-        corners = np.rint(corners_level0 / self.scale.downsample).astype(np.int64)
+        corners = np.floor(corners_level0 / self.scale.downsample).astype(np.int64)
         if self.read_px == self.side_px:
             reader.fill(self.scale, corners, out)
             return
@@ -62,12 +70,20 @@ def plan_slide(slide: Slide, reader: Reader, tiling: Tiling, fingerprints: Finge
     scan = Scan(fingerprint, size_bytes(slide.path), reader.width, reader.height, bounds, reader.stated_mpp, mpp)
     coords = find_tissue(reader, mpp).tile_corners(side)
 
-    scale = reader.scale_for(side / tiling.size_px)
-    read_px = max(1, round(side / scale.downsample))
-    cut = Cut(scale, read_px, read_px if read_px <= BLOCK_PX else tiling.size_px)
-    tiles_across = max(1, BLOCK_PX // max(read_px, tiling.size_px))
+    cut = _cut(reader, side, tiling)
+    tiles_across = max(1, BLOCK_PX // max(cut.read_px, tiling.size_px))
     column, row = ((coords - np.array([bounds.x, bounds.y])) // (side * tiles_across)).T
     block = row * (column.max() + 1) + column
     order = np.argsort(block, kind="stable")
     edges = [0, *(np.flatnonzero(np.diff(block[order])) + 1).tolist(), len(coords)]
     return Plan(scan, cut, coords[order], tuple(slice(*pair) for pair in pairwise(edges)))
+
+
+def _cut(reader: Reader, side_level0: int, tiling: Tiling) -> Cut:
+    scale = reader.scale_for(side_level0 / tiling.size_px)
+    span = side_level0 / scale.downsample
+    if span >= BLOCK_PX - 1:
+        return Cut(scale, round(span), tiling.size_px)
+    if all(length % scale.downsample == 0 for length in (side_level0, reader.bounds.x, reader.bounds.y)):
+        return Cut(scale, round(span), round(span))
+    return Cut(scale, math.ceil(span) + 1, math.ceil(span) + 1, span)

@@ -1,0 +1,64 @@
+"""Slides and models of any size to time, made on the spot."""
+
+import json
+import math
+from itertools import cycle, islice, product
+
+import cv2
+import numpy as np
+import simplejpeg
+import tifffile
+
+from zsmil_core.demo.drawing import draw_tissue
+
+STORED = 240
+
+
+def write_slide(path, tiles, mpp):
+    """Write an Aperio-style JPEG slide of about this many tiles: drawn tissue, with grain for a real file size."""
+    rng = np.random.default_rng(0)
+    sheet = draw_tissue("LUSC", 8 * STORED, rng) + rng.normal(0, 7, (8 * STORED, 8 * STORED, 1))
+    sheet = sheet.clip(0, 255).astype(np.uint8)
+    side = round(math.sqrt(tiles)) * round(128 / mpp)
+    with tifffile.TiffWriter(path, bigtiff=True) as file:
+        for shrink in (1, 4, 16):
+            level = np.tile(cv2.resize(sheet, None, None, 1 / shrink, 1 / shrink, cv2.INTER_AREA), (shrink, shrink, 1))
+            corners = product(range(0, len(level), STORED), repeat=2)
+            stored = [
+                simplejpeg.encode_jpeg(level[y : y + STORED, x : x + STORED].copy(), 80, colorsubsampling="420")
+                for y, x in corners
+            ]
+            size = side // shrink
+            file.write(
+                islice(cycle(stored), math.ceil(size / STORED) ** 2),
+                shape=(size, size, 3),
+                dtype="uint8",
+                tile=(STORED, STORED),
+                compression="jpeg",
+                photometric="ycbcr",
+                subsampling=(2, 2),
+                description=f"Aperio Image Library\n|MPP = {mpp}",
+                metadata=None,
+            )
+    return path
+
+
+def write_model(folder, architecture="ViT-B-16", **changes):
+    """Save one of open_clip's architectures with random weights, and return its `--encoder` name."""
+    import open_clip
+    from safetensors.torch import save_file
+
+    config = open_clip.get_model_config(architecture) | changes
+    folder.mkdir()
+    save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return f"local-dir:{folder}"
+
+
+def write_small_model(folder):
+    """A model that costs next to nothing, with the 512 dimensions of a real one."""
+    return write_model(
+        folder,
+        vision_cfg={"image_size": 224, "patch_size": 32, "width": 16, "head_width": 16, "layers": 1},
+        text_cfg={"width": 16, "heads": 1, "layers": 1},
+    )
