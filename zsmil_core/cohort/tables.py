@@ -13,7 +13,7 @@ from zsmil_core.shared.events import some_of
 from zsmil_core.shared.files import read_text
 from zsmil_core.shared.names import column_key
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _HEADER_WITHIN = 50
 
 _Grid = list[list[str]]
@@ -81,6 +81,11 @@ def _sheets(path: Path) -> Iterator[_Grid]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             for name in book.sheet_names:
-                yield [list(map(text, row)) for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)]
+                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+                grid = [list(map(text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+                    for row in grid[top + 1 : bottom + 1]:  # a cell merged down over rows speaks for each of them
+                        row[column : column + 1] = grid[top][column : column + 1]
+                yield grid
     except (CalamineError, OSError) as error:
         raise RefusedError(f"{path} cannot be read as a workbook ({cause_of(error)}). Check the path.") from error

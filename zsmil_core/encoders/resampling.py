@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+_BAND_PX = 32
 _AT_ONCE = {"cpu": 4}
 """A CPU does best with few enough tiles to stay in its caches."""
 
@@ -22,6 +23,7 @@ def resample(tiles: Tensor, offsets: NDArray[np.float64], span_px: float, size_p
     """
     side, device = tiles.shape[1], tiles.device
     out = torch.empty((len(tiles), size_px, size_px, 3), dtype=torch.uint8, device=device)
+    bands = _bands(span_px / size_px, size_px)
     step = _AT_ONCE.get(device.type, len(tiles))
     for start in range(0, len(tiles), step):
         part = slice(start, start + step)
@@ -30,9 +32,24 @@ def resample(tiles: Tensor, offsets: NDArray[np.float64], span_px: float, size_p
             for axis in offsets[part].round(2).T.tolist()
         )
         planes = tiles[part].permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format)
-        narrow = (planes.flatten(1, 2) @ across.mT).view(-1, 3, side, size_px)
-        out[part] = (down[:, None] @ narrow).round_().clamp_(0, 255).permute(0, 2, 3, 1)
+        rows = planes.flatten(1, 2)
+        narrow = torch.cat([rows[..., near] @ across[:, band, near].mT for band, near in bands], -1)
+        narrow = narrow.view(-1, 3, side, size_px)
+        small = torch.cat([down[:, None, band, near] @ narrow[:, :, near] for band, near in bands], -2)
+        out[part] = small.round_().clamp_(0, 255).permute(0, 2, 3, 1)
     return out
+
+
+def _bands(scale: float, size_px: int) -> list[tuple[slice, slice]]:
+    """Return runs of output pixels with the input pixels that reach them. All other weights are zero."""
+    reach = 2 * max(scale, 1) + 1
+    return [
+        (
+            slice(first, first + _BAND_PX),
+            slice(max(0, int(first * scale - reach)), int((first + _BAND_PX) * scale + reach)),
+        )
+        for first in range(0, size_px, _BAND_PX)
+    ]
 
 
 @lru_cache(maxsize=128)

@@ -1,0 +1,152 @@
+"""Every layout gives the pixels that OpenSlide, or the source picture, has at that place."""
+
+from contextlib import closing
+
+import cv2
+import imagecodecs
+import numpy as np
+import openslide
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests import making, reference
+from zsmil_core.shared.entries import Slide
+from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.provenance import Box
+from zsmil_core.slides.opening import open_slide
+from zsmil_core.slides.pixel_size import mpp_of
+from zsmil_core.slides.reader import Scale
+
+SCENE = making.scene(700, 500)
+
+
+def read(path, corners, side, shrink=1):
+    out = np.zeros((len(corners), side, side, 3), np.uint8)
+    with closing(open_slide(path)) as reader:
+        reader.fill(Scale(0, shrink, shrink), np.array(corners), out)
+    return out
+
+
+def difference(a, b):
+    return np.abs(np.asarray(a, float) - np.asarray(b, float)).mean()
+
+
+LAYOUTS = {
+    "jpeg": {},
+    "jpeg rgb": {"compressionargs": {"outcolorspace": "rgb"}},
+    "jpeg 2000": {"compression": 33005},
+    "raw": {"compression": None},
+    "deflate": {"compression": "zlib", "predictor": True},
+    "strips": {"tile": None, "compression": "lzw", "rowsperstrip": 37},
+    "jpeg strips": {"tile": None, "rowsperstrip": 32},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_give_the_picture_and_white_beyond_its_edge(tmp_path, layout):
+    path = making.write_svs(tmp_path / "a.svs", SCENE, levels=(1,), **LAYOUTS[layout])
+    inside, edge = read(path, [(131, 77), (600, 400)], 256)
+    assert difference(inside, SCENE[77:333, 131:387]) < 1.5
+    assert difference(edge[:100, :100], SCENE[400:, 600:]) < 1.5
+    assert edge[100:].min() == edge[:, 100:].min() == 255
+
+
+@pytest.mark.parametrize("axes", ["CYX", "SYX"])
+def test_colour_planes_stored_apart(tmp_path, axes):
+    photometric = "minisblack" if axes == "CYX" else "rgb"
+    options = {"tile": (128, 128), "photometric": photometric, "metadata": {"axes": axes}, "planarconfig": "separate"}
+    tifffile.imwrite(tmp_path / "a.ome.tif", SCENE.transpose(2, 0, 1), **options)
+    assert np.array_equal(read(tmp_path / "a.ome.tif", [(131, 77)], 256)[0], SCENE[77:333, 131:387])
+
+
+def test_aperio_ycbcr_jpeg_2000_comes_out_as_rgb(tmp_path):
+    ycbcr = cv2.cvtColor(SCENE, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]]
+    tiles = [imagecodecs.jpeg2k_encode(cell, codecformat="j2k", mct=False) for cell in making.cells(ycbcr, 256)]
+    path = making.write_encoded(tmp_path / "a.svs", tiles, SCENE.shape, tile=(256, 256), compression=33003)
+    assert difference(read(path, [(131, 77)], 256)[0], reference.tile(openslide.OpenSlide(path), (131, 77), 256)) < 0.5
+
+
+def test_left_out_and_transparent_areas_are_white(tmp_path):
+    tiles = [imagecodecs.jpeg8_encode(cell) for cell in making.cells(SCENE, 256)]
+    tiles[1] = b""
+    sparse = making.write_encoded(tmp_path / "a.svs", tiles, SCENE.shape, tile=(256, 256), compression="jpeg")
+    assert read(sparse, [(256, 0)], 256).min() == 255
+    clear = np.dstack([SCENE, np.zeros(SCENE.shape[:2], np.uint8)])
+    clear[:100, :, 3] = 255
+    tifffile.imwrite(tmp_path / "b.tif", clear, tile=(256, 256), photometric="rgb", extrasamples=["unassalpha"])
+    (tile,) = read(tmp_path / "b.tif", [(0, 0)], 256)
+    assert np.array_equal(tile[:100], SCENE[:100, :256])
+    assert tile[100:].min() == 255
+
+
+@pytest.fixture(scope="module")
+def lossless(tmp_path_factory):
+    return making.write_svs(tmp_path_factory.mktemp("s") / "a.svs", SCENE, tile=(48, 80), compression=None)
+
+
+@given(st.lists(st.tuples(st.integers(-90, 750), st.integers(-90, 550)), min_size=1, max_size=4), st.integers(1, 200))
+def test_any_boxes_equal_slices_of_the_picture(lossless, corners, side):
+    padded = np.pad(SCENE, ((300, 300), (300, 300), (0, 0)), constant_values=255)
+    for (x, y), box in zip(corners, read(lossless, corners, side), strict=True):
+        assert np.array_equal(box, padded[y + 300 : y + 300 + side, x + 300 : x + 300 + side])
+
+
+@pytest.mark.parametrize("shrink", [2, 4, 8])
+def test_reduced_jpeg_decoding_equals_shrinking_afterwards(tmp_path, shrink):
+    path = making.write_svs(tmp_path / "a.svs", SCENE)
+    wanted = cv2.resize(SCENE[80:400, 160:480], (320 // shrink,) * 2, interpolation=cv2.INTER_AREA)
+    assert difference(read(path, [(160 // shrink, 80 // shrink)], 320 // shrink, shrink)[0], wanted) < 2.5
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["CMU-1-Small-Region.svs", "CMU-1-Small-Region.jpeg.tiff", "tcga-cr-7395-01a-01-ts1.svs", "test3-TRITC-2-560.ndpi"],
+)
+def test_real_scans_equal_openslide(shared, name):
+    path, corners = shared / "data" / "slides" / name, [(1001, 1203), (1900, 2600)]
+    for corner, ours in zip(corners, read(path, corners, 300), strict=True):
+        assert difference(ours, reference.tile(openslide.OpenSlide(path), corner, 300, 300)) < 0.1
+
+
+def test_leica_bounds_are_openslides(shared):
+    with closing(open_slide(shared / "data" / "qupath" / "slides" / "bounds_03.scn")) as reader:
+        assert reader.bounds == Box(1000, 600, 2048, 1536)
+
+
+def test_a_half_zeroed_tile_is_an_error(tmp_path):
+    path = making.write_svs(tmp_path / "a.svs", SCENE)
+    making.zero_half_of_tile(path, 1)
+    with pytest.raises(SlideError, match="tile 1 is damaged"):
+        read(path, [(240, 0)], 100)
+
+
+def stated(path):
+    with closing(open_slide(path)) as reader:
+        return reader.stated_mpp
+
+
+def test_pixel_size_with_a_decimal_comma_and_from_ome_xml(tmp_path):
+    assert stated(making.write_svs(tmp_path / "a.svs", SCENE, mpp="0,499")) == (0.499, 0.499)
+    sizes = {"PhysicalSizeX": 263, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.263}
+    tifffile.imwrite(tmp_path / "b.ome.tif", SCENE, metadata=sizes, resolution=(72, 72))
+    assert stated(tmp_path / "b.ome.tif") == pytest.approx((0.263, 0.263))
+
+
+@pytest.mark.parametrize(
+    "tags", [{}, {"resolution": (72, 72)}, {"resolution": (200_000, 200_000), "resolutionunit": "centimeter"}]
+)
+def test_a_missing_or_impossible_pixel_size_is_never_guessed(tmp_path, tags):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, SCENE, tile=(256, 256), **tags)
+    with pytest.raises(SlideError, match="--slide-mpp"):
+        mpp_of(Slide(path), stated(path))
+    assert mpp_of(Slide(path, fallback_mpp=0.3), stated(path)) == 0.3
+
+
+def test_which_pixel_size_wins(tmp_path):
+    assert mpp_of(Slide(tmp_path, fallback_mpp=0.3), (0.5, 0.5)) == 0.5
+    assert mpp_of(Slide(tmp_path, mpp=0.2, fallback_mpp=0.3), (0.5, 0.5)) == 0.2
+    with pytest.raises(SlideError, match="not square"):
+        mpp_of(Slide(tmp_path, fallback_mpp=0.3), (0.5, 0.25))

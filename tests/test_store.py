@@ -1,0 +1,105 @@
+"""Stored features are reused exactly when slide, encoder and tiling match."""
+
+import os
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+
+import zsmil_core as zsmil
+from tests import making, reference
+
+
+@pytest.fixture
+def encode(slides, encoder, tmp_path):
+    def call(source=slides, cohort=None, **options):
+        options = {"encoder": encoder, "out": tmp_path / "out"} | options
+        summary = zsmil.encode(zsmil.read_cohort(source, **(cohort or {})), **options)
+        assert not summary.failures
+        return summary.encoded
+
+    assert call() == 4
+    return call
+
+
+def test_the_file_is_what_clam_and_trident_read(encode, tmp_path):
+    with h5py.File(tmp_path / "out" / "features" / "a.h5") as file:
+        assert file["features"].shape == (6, 16)
+        assert np.linalg.norm(file["features"], axis=1) == pytest.approx(1, abs=1e-5)
+        assert sorted(file["coords"][:].tolist()) == [[x, y] for x in (0, 256, 512) for y in (0, 256)]
+        assert file["coords"].attrs["patch_size_level0"] == 256
+        assert (file.attrs["format_version"], file.attrs["total_tiles"]) == (1, 6)
+        assert {"embedding", "tiling", "slide_fingerprint"} <= set(file.attrs)
+
+
+def test_moving_touching_or_renaming_encodes_nothing(encode, slides, encoder, tmp_path):
+    assert encode() == 0
+    moved = shutil.copytree(slides, tmp_path / "elsewhere", copy_function=shutil.copyfile)
+    (moved / "a.svs").rename(moved / "renamed.svs")
+    model = shutil.copytree(encoder.removeprefix("local-dir:"), tmp_path / "model")
+    assert encode(moved, encoder=f"local-dir:{model}") == 0
+    features = tmp_path / "out" / "features"
+    assert np.array_equal(zsmil.read_bag(features / "renamed.h5").features, zsmil.read_bag(features / "a.h5").features)
+
+
+def test_a_change_of_one_byte_with_the_same_size_and_date_is_seen(encode, slides):
+    path = making.write_svs(slides / "a.svs", making.scene(768, 512), compression=None)
+    assert encode() == 1
+    before, content = path.stat(), bytearray(path.read_bytes())
+    content[len(content) // 3] ^= 0xFF
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert encode() == 1
+
+
+def test_swapped_names_swap_the_features(encode, slides, tmp_path):
+    def stored():
+        return [zsmil.read_bag(tmp_path / "out" / "features" / f"{name}.h5").features for name in "ab"]
+
+    before = stored()
+    for old, new in ("ax", "ba", "xb"):
+        (slides / f"{old}.svs").rename(slides / f"{new}.svs")
+    encode()
+    assert np.allclose(stored(), before[::-1], atol=1e-6)
+
+
+def test_another_encoder_tiling_or_pixel_size_encodes_again(encode, tmp_path):
+    assert encode(cohort={"slide_mpp": 0.25}) == 0  # only for slides that state none
+    (tmp_path / "sheet.csv").write_text("slide_id,mpp\nb,0.25\n")
+    assert encode(cohort={"labels": tmp_path / "sheet.csv"}) == 1
+    assert encode(tile_size=128) == 4
+    assert encode(mpp=1.0) == 4
+    assert encode(encoder=making.write_model(tmp_path / "other", seed=1)) == 4
+
+
+def test_options_that_are_left_out_come_from_the_stored_features(encode, slides, tmp_path):
+    encode(mpp=1.0, tile_size=128)
+    making.write_svs(slides / "e.svs", making.scene(768, 512, 9))
+    assert encode(encoder=None) == 1
+    assert str(zsmil.read_bag(tmp_path / "out" / "features" / "e.h5").origin.tiling) == "128 px tiles at 1 µm/px"
+
+
+def test_mixed_stored_features_need_the_option(encode, slides):
+    encode(slides / "a.svs", mpp=1.0)
+    with pytest.raises(zsmil.RefusedError, match="--mpp"):
+        encode()
+    assert encode(mpp=0.5) == 1
+
+
+def test_a_cut_file_is_made_again(encode, tmp_path):
+    path = tmp_path / "out" / "features" / "c.h5"
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert encode() == 1
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value", "message"), [("format", "", "not written by"), ("format_version", 2, "newer")]
+)
+def test_another_programs_file_is_never_replaced(encode, tmp_path, attribute, value, message):
+    with h5py.File(tmp_path / "out" / "features" / "c.h5", "r+") as file:
+        file.attrs[attribute] = value
+    before = reference.files_under(tmp_path / "out" / "features")
+    with pytest.raises(zsmil.RefusedError, match=message):
+        encode(mpp=1.0)
+    assert reference.files_under(tmp_path / "out" / "features") == before
