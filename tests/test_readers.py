@@ -56,7 +56,7 @@ def test_layouts_give_the_picture_and_white_beyond_its_edge(tmp_path, layout):
 @pytest.mark.parametrize("axes", ["CYX", "SYX"])
 def test_colour_planes_stored_apart(tmp_path, axes):
     photometric = "minisblack" if axes == "CYX" else "rgb"
-    options = {"tile": (128, 128), "photometric": photometric, "metadata": {"axes": axes}, "planarconfig": "separate"}
+    options = {"tile": (128, 128), "photometric": photometric, "metadata": {"axes": axes}}
     tifffile.imwrite(tmp_path / "a.ome.tif", SCENE.transpose(2, 0, 1), **options)
     assert np.array_equal(read(tmp_path / "a.ome.tif", [(131, 77)], 256)[0], SCENE[77:333, 131:387])
 

@@ -20,8 +20,8 @@ def grid(xs, ys, side=256):
 
 @pytest.mark.parametrize("levels", [(1,), (1, 4, 16)])
 def test_a_tile_is_kept_when_tissue_reaches_a_quarter_point(tmp_path, levels):
-    # The box ends 100 px into column 4, past its first quarter point, and 30 px into row 3, short of it.
-    pixels = making.glass(2000, 1500, (512, 256, 512 + 100, 512 + 30))
+    # The box ends 100 px into column 4, past its first quarter point, and 16 px into row 3, short of it.
+    pixels = making.glass(2000, 1500, (512, 256, 512 + 100, 512 + 16))
     assert tiles(tmp_path, pixels, levels=levels) == grid((2, 3, 4), (1, 2))
 
 

@@ -31,9 +31,10 @@ class TiffReader(Reader):
             raise
 
     def _describe(self) -> None:
-        properties, file = self._slide.properties, self._slide.ts_tifffile
-        series = file.series[properties["tiffslide.series-index"]]
+        file = self._slide.ts_tifffile
+        series = file.series[0]
         _check_colour(series)
+        properties = self._slide.properties
         self.width, self.height = self._slide.dimensions
         self.bounds = Box(0, 0, self.width, self.height)
         self.downsamples = tuple(map(_whole_if_rounded, self._slide.level_dimensions, self._slide.level_downsamples))
