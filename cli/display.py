@@ -1,5 +1,7 @@
 """Progress bars, notices and errors, all on standard error."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +16,7 @@ from rich.text import Text
 from zsmil_core.shared.errors import RefusedError, ZsmilError, cause_of
 from zsmil_core.shared.events import Event, Notice, OnEvent, Progress
 
-_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BETWEEN_LINES = float(os.environ.get("ZSMIL_PROGRESS_SECONDS", "30"))
 
 
 @contextmanager
@@ -34,6 +36,12 @@ def reporting(*, debug: bool) -> Iterator[OnEvent]:
         text = str(error) if isinstance(error, ZsmilError) else _unexpected(error)
         console.print(Text.assemble(("Error: ", "bold red"), printable(text)))
         raise typer.Exit(2 if isinstance(error, RefusedError) else 1) from None
+
+
+def say(*lines: str) -> None:
+    """Print results, on standard output."""
+    for line in lines:
+        typer.echo(printable(line).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def printable(text: str) -> str:
@@ -71,7 +79,7 @@ class _Display:
         if event.stage not in self.stages:
             self.stages[event.stage] = _Stage(self.bars.add_task(event.stage, figures=""), now, event.done, now)
         stage = self.stages[event.stage]
-        figures = f"{event.done:,}/{event.total:,} {event.unit}"
+        figures = f"{event.done:,}/{event.total:,} {event.unit}" if event.total else "starting"
         if event.done > stage.done_at_start and now > stage.began:
             rate = (event.done - stage.done_at_start) / (now - stage.began)
             figures += (

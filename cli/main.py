@@ -6,9 +6,20 @@ from typing import Annotated
 import typer
 
 import zsmil_core as zsmil
-from cli.display import reporting
-from cli.options import DebugOption, HeatmapsOption, Learning, Source, Work, with_groups
-from cli.summary import finish
+from cli.display import reporting, say
+from cli.options import (
+    DebugOption,
+    DryRunOption,
+    HeatmapsOption,
+    Learning,
+    OnlyOption,
+    ProjectArgument,
+    Source,
+    Work,
+    with_groups,
+)
+from cli.summary import about_project, finish
+from zsmil_core.shared.events import counted
 
 app = typer.Typer(
     help="Classify whole-slide pathology images from a handful of labels.",
@@ -24,39 +35,41 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("zsmil-demo"),
     debug: DebugOption = False,
 ) -> None:
-    """Try the main job on drawn slides, with no download or GPU."""
-    toys = "The slides are drawings and the model is a toy: this shows how zsmil works, not how well."
-    with reporting(debug=debug) as on_event:
-        on_event(zsmil.Notice(toys))
-        from zsmil_core.demo.inputs import TASK, make_inputs
+    """Try the main job on drawn slides, with no download, GPU or QuPath."""
+    from cli.demo import run_demo
 
-        inputs = make_inputs(out, on_event)
-        cohort = zsmil.read_cohort(inputs.slides, labels=inputs.labels)
-        summary = zsmil.run(cohort, task=TASK, encoder=inputs.encoder, out=out, on_event=on_event)
-    right = [result.prediction == inputs.truth[result.slide_id] for result in summary.results if not result.trained_on]
-    closing = (
-        f"{sum(right)} of the {len(right)} unlabelled slides were called as they were drawn. {toys}",
-        f"To see a heatmap, open a slide from {inputs.slides} in QuPath and drop its .geojson file on it.",
-    )
+    with reporting(debug=debug) as on_event:
+        summary, closing = run_demo(out, on_event)
     finish(summary, *_RESULTS, "head.safetensors", "features/", closing=closing)
 
 
 @app.command()
 @with_groups
 def run(
-    source: Source, learning: Learning, work: Work, heatmaps: HeatmapsOption = "all", debug: DebugOption = False
+    source: Source,
+    learning: Learning,
+    work: Work,
+    heatmaps: HeatmapsOption = "all",
+    only: OnlyOption = None,
+    dry_run: DryRunOption = False,
+    debug: DebugOption = False,
 ) -> None:
     """Encode, train on what is labelled, and give every slide a call and a heatmap."""
+    if dry_run:
+        _stop_after_plan(source, learning, debug)
     with reporting(debug=debug) as on_event:
         summary = zsmil.run(
             source.cohort(),
             task=learning.chosen_task(),
             method=learning.method,
+            mapping=source.mapping(),
             seed=learning.seed,
             heatmaps=heatmaps,
+            only=only or (),
+            sinks=source.sinks(),
             **work.options(on_event),
         )
-    finish(summary, *_RESULTS, "head.safetensors", "features/")
+    finish(summary, *_RESULTS, "head.safetensors", "features/", closing=about_project(source.project, summary))
 
 
 @app.command()
@@ -70,11 +83,21 @@ def encode(source: Source, work: Work, debug: DebugOption = False) -> None:
 
 @app.command()
 @with_groups
-def train(source: Source, learning: Learning, work: Work, debug: DebugOption = False) -> None:
+def train(
+    source: Source, learning: Learning, work: Work, dry_run: DryRunOption = False, debug: DebugOption = False
+) -> None:
     """Save a head only, encoding no more than the labelled slides."""
+    if dry_run:
+        _stop_after_plan(source, learning, debug)
     with reporting(debug=debug) as on_event:
-        cohort, task = source.cohort(), learning.chosen_task()
-        summary = zsmil.train(cohort, task=task, method=learning.method, seed=learning.seed, **work.options(on_event))
+        summary = zsmil.train(
+            source.cohort(),
+            task=learning.chosen_task(),
+            method=learning.method,
+            mapping=source.mapping(),
+            seed=learning.seed,
+            **work.options(on_event),
+        )
     finish(summary, "head.safetensors")
 
 
@@ -85,9 +108,60 @@ def predict(
     head: Annotated[Path, typer.Option(metavar="FILE", help="The head.safetensors of an earlier run.")],
     work: Work,
     heatmaps: HeatmapsOption = "all",
+    only: OnlyOption = None,
     debug: DebugOption = False,
 ) -> None:
     """Give every slide a call and a heatmap from a saved head."""
     with reporting(debug=debug) as on_event:
-        summary = zsmil.predict(source.cohort(), head=head, heatmaps=heatmaps, **work.options(on_event))
-    finish(summary, *_RESULTS)
+        summary = zsmil.predict(
+            source.cohort(),
+            head=head,
+            mapping=source.mapping(),
+            heatmaps=heatmaps,
+            only=only or (),
+            sinks=source.sinks(),
+            **work.options(on_event),
+        )
+    finish(summary, *_RESULTS, closing=about_project(source.project, summary))
+
+
+@app.command()
+def install_script(project: ProjectArgument, debug: DebugOption = False) -> None:
+    """Add zsmil's script to a QuPath project's menu."""
+    from qupath_plugin import Project, menu_script
+
+    with reporting(debug=debug):
+        path = menu_script.install_script(Project(project).path.parent)
+    say(f"Wrote {path}. In QuPath, choose Automate > Project scripts > zsmil, and then Run.")
+
+
+@app.command()
+def clear(project: ProjectArgument, debug: DebugOption = False) -> None:
+    """Remove zsmil's heatmaps, calls and script from a QuPath project."""
+    from qupath_plugin import Project
+
+    with reporting(debug=debug) as on_event:
+        cleared, failures = Project(project).clear(on_event)
+    say(
+        f"Removed {counted(cleared, 'heatmap')}, and all calls. If the project is open in QuPath, it still has them.",
+        *(f"  Failed: {failure.reason}" for failure in failures),
+        "Features, heads and predictions stay in the working folder, which you may delete.",
+    )
+    raise typer.Exit(1 if failures else 0)
+
+
+@app.command()
+def doctor() -> None:
+    """Say what was found (QuPath, readers, GPU, model hub), and how to mend what was not."""
+    from cli.doctor import findings
+
+    for line in findings():
+        say(line)
+
+
+def _stop_after_plan(source: Source, learning: Learning, debug: bool) -> None:
+    with reporting(debug=debug) as on_event:
+        cohort, task = source.cohort(), learning.chosen_task()
+        lesson = zsmil.plan(cohort, task=task, method=learning.method, mapping=source.mapping(), on_event=on_event)
+    say(f"Dry run: {counted(len(lesson.entries), 'slide')}, {len(lesson.labelled):,} to train on. Nothing was written.")
+    raise typer.Exit

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from cli.display import printable
-from zsmil_core.shared.events import counted
+from cli.display import say
+from zsmil_core.shared.events import counted, some_of
 
 if TYPE_CHECKING:
+    from qupath_plugin import Project
+    from zsmil_core.job import Summary
     from zsmil_core.shared.prediction import HeadInfo
-    from zsmil_core.workflow import Summary
 
 _MOST_FAILURES = 20
 
@@ -19,9 +20,24 @@ _MOST_FAILURES = 20
 def finish(summary: "Summary", *files: str, closing: tuple[str, ...] = ()) -> None:
     """Print what was done and which of `files` are there, and exit with 1 if any slide failed."""
     written = ", ".join(file for file in files if (summary.out / file).exists())
-    for line in (*_lines(summary), f"In {summary.out}: {written or 'nothing'}", *closing):
-        typer.echo(printable(line))
+    say(*_lines(summary), f"In {summary.out}: {written or 'nothing'}", *closing)
     raise typer.Exit(1 if summary.failures else 0)
+
+
+def about_project(project: "Project | None", summary: "Summary") -> tuple[str, ...]:
+    """Return how to see the results in QuPath."""
+    if project is None:
+        return ()
+    at_home = summary.out.resolve() == (project.path.parent / "zsmil").resolve()
+    where = "" if at_home else f"copy {summary.out} to zsmil/ in the project, "
+    load = f'{where}run `zsmil install-script PROJECT` and choose "Load results made elsewhere" in that script'
+    if isinstance(project.qupath, str):
+        return (f"The project was not changed: {project.qupath}", f"To see the results in QuPath, {load}.")
+    return (
+        f"Calls and heatmaps are in {project.path}.",
+        "If it is open in QuPath now, do not save an image before File > Reload data, or its heatmap is overwritten. "
+        f"QuPath also overwrites the calls when it closes the project. To get both safely, {load}.",
+    )
 
 
 def _lines(summary: "Summary") -> Iterator[str]:
@@ -35,12 +51,23 @@ def _lines(summary: "Summary") -> Iterator[str]:
     if summary.results:
         calls = Counter(result.prediction for result in summary.results)
         yield "Calls: " + ", ".join(f"{name} {calls[name]:,}" for name in summary.results[0].probabilities)
-        labels = {entry.id: entry.label for entry in summary.entries}
-        unseen = [
-            r.prediction == labels[r.slide_id] for r in summary.results if labels[r.slide_id] and not r.trained_on
-        ]
-        if unseen:
-            yield f"Right on {sum(unseen):,} of {counted(len(unseen), 'labelled slide')} that it was not trained on"
+        yield from _against_labels(summary)
+
+
+def _against_labels(summary: "Summary") -> Iterator[str]:
+    entries = {entry.id: entry for entry in summary.entries}
+    patients = {bag.patient for bag in summary.head.info.training if bag.patient} if summary.head else set()
+    unseen, misfits = [], []
+    for result in summary.results:
+        entry = entries[result.slide_id]
+        if entry.label and result.trained_on and result.prediction != entry.label:
+            misfits.append(entry.id)
+        elif entry.label and not result.trained_on and entry.patient not in patients:
+            unseen.append(result.prediction == entry.label)
+    if unseen:
+        yield f"Right on {sum(unseen):,} of {counted(len(unseen), 'labelled slide')} from patients new to the head"
+    if misfits:
+        yield f"Warning: the head contradicts the labels of {some_of(misfits)}, although it was trained on them."
 
 
 def _describe(info: "HeadInfo") -> str:
@@ -48,4 +75,5 @@ def _describe(info: "HeadInfo") -> str:
         return "zero-shot, from the prompts alone. Heatmaps are red where a tile looks like the slide's call."
     counts = Counter(slide.label for slide in info.training)
     listed = ", ".join(f"{counts[name]:,} {name}" for name in info.classes)
-    return f"ZS-MIL, trained on {listed}. Heatmaps are red where it looked, which need not be tumour."
+    kind = " (slides and outlines)" if any(bag.outline for bag in info.training) else ""
+    return f"ZS-MIL, trained on {listed}{kind}. Heatmaps are red where it looked, which need not be tumour."

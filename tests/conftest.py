@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from cli.main import app
+from qupath_plugin.java import NoQuPathError, start_qupath
 from tests import making
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -53,8 +53,10 @@ def encoder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def qupath():
-    if not os.environ.get("PAQUO_QUPATH_DIR"):
-        pytest.skip("PAQUO_QUPATH_DIR does not name a QuPath installation")
+    try:
+        return start_qupath()
+    except NoQuPathError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

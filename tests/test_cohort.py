@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from zsmil_core import RefusedError, read_cohort
-from zsmil_core.mil.labelling import with_class_labels
+from zsmil_core.mil.labelling import with_classes
 
 
 def touch(folder, *names):
@@ -87,7 +87,7 @@ def test_a_workbook_with_a_number_for_an_id_and_a_merged_label(labels, tmp_path)
         ("slide_id,label\n7,LUAD\n7.svs,LUSC\n", r"'LUAD' \(row 2\) and 'LUSC' \(row 3\)"),
         ("slide_id,label\nx,LUAD\n", "No row .* names a slide"),
         ("007,LUAD\n7,LUSC\n", "--id-column"),
-        ("slide_id,site,stage\n7,a,b\n", "--label-column"),
+        ("slide_id,ward,stage\n7,a,b\n", "--label-column"),
         ("slide_id,label,Label\n7,a,b\n", "has both"),
         ("slide_id,label\n7,Glioma, IDH-mutant\n", "Row 2"),
         ('slide_id,label,note\n7,LUAD,"oops\n007,LUSC,x\n', "Row 2"),
@@ -119,7 +119,7 @@ def test_labels_match_classes_in_any_case_and_others_are_refused(tmp_path):
     def matched(rows, classes):
         (tmp_path / "sheet.csv").write_text("slide_id,label\n" + rows)
         entries = read_cohort(touch(tmp_path, "a.svs", "b.svs"), labels=tmp_path / "sheet.csv").entries
-        return [entry.label for entry in with_class_labels(entries, classes)]
+        return [entry.label for entry in with_classes(entries, classes, {})]
 
     assert matched("a,luad\nb,NA\n", ["LUAD", "LUSC"]) == ["LUAD", None]
     assert matched("a,luad\nb,NA\n", ["LUAD", "NA"]) == ["LUAD", "NA"]
@@ -140,3 +140,20 @@ def test_published_sheets(shared, tmp_path, name, slide, label):
     (entry,) = read_cohort(touch(tmp_path, f"{slide}.svs"), labels=shared / "data" / "tables" / name).entries
     assert entry.label == label
     assert entry.patient
+
+
+def test_two_tabs_that_name_slides_are_refused(labels, tmp_path):
+    book = openpyxl.Workbook()
+    for title, label in ("final", "LUAD"), ("draft", "LUSC"):
+        sheet = book.create_sheet(title)
+        sheet.append(("slide_id", "label"))
+        sheet.append(("007", label))
+    book.save(tmp_path / "sheet.xlsx")
+    with pytest.raises(RefusedError, match=r"'final'.*'draft'"):
+        labels(None, "sheet.xlsx")
+
+
+def test_a_sheet_can_select_without_labelling(labels):
+    assert labels("slide_id,split\n007,test\n7,train\n", where="split=test") == {"007": None}
+    with pytest.raises(RefusedError, match="No slide has split=tset"):
+        labels(None, where=["split=train", "split=tset"])

@@ -144,7 +144,7 @@ def test_labels_of_one_class_leave_the_head_zero_shot(run, out, tmp_path):
     assert "Right on" in run("--method", "zero-shot")
     zero_shot = reference.predictions(out)["c"]
     (tmp_path / "labels.csv").write_text("slide_id,label\na,LUAD\n")
-    assert "No usable slide is labelled LUSC" in run()
+    assert "No usable slide or outline is labelled LUSC" in run()
     assert reference.predictions(out)["c"] == zero_shot
     run("--method", "zs-mil", status=2)
 
@@ -219,3 +219,55 @@ def test_the_demo_calls_its_drawings_and_says_that_they_are_toys(zsmil_cli, out)
 
 def test_the_demo_keeps_out_of_a_folder_in_use(zsmil_cli, slides):
     assert "already holds" in zsmil_cli("demo", "--out", slides, status=2)
+
+
+def test_new_features_withdraw_the_results_of_the_old(run, zsmil_cli, slides, out):
+    run()
+    making.write_svs(slides / "c.svs", making.scene(768, 512, 9))
+    printed = zsmil_cli("encode", slides, "--out", out)
+    assert "predictions.csv: moved to" in printed
+    assert "deleted: c." in printed
+    assert not (out / "predictions.csv").exists()
+    assert sorted(path.stem for path in (out / "heatmaps").iterdir()) == ["a", "b", "d"]
+
+
+def test_a_stopped_prediction_leaves_nothing_of_the_head_before(run, slides, out, tmp_path):
+    run()
+    run("--seed", 1, "--out", tmp_path / "other")
+
+    def stop(event):
+        if getattr(event, "stage", None) == "Predicting" and event.done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        zsmil.predict(zsmil.read_cohort(slides), head=tmp_path / "other" / "head.safetensors", out=out, on_event=stop)
+    assert not (out / "predictions.csv").exists()
+    assert sorted(path.stem for path in (out / "heatmaps").iterdir()) == ["a", "b"]
+    assert reference.heatmap(out, "b") == reference.heatmap(tmp_path / "other", "b")
+
+
+def test_a_named_method_is_never_swapped_for_another(run, slides, out):
+    run()
+    head = (out / "head.safetensors").read_bytes()
+    (slides / "b.svs").write_text("overwritten")
+    assert "labelled LUSC" in run("--method", "zs-mil", status=2)
+    assert (out / "head.safetensors").read_bytes() == head
+
+
+def test_one_picture_with_two_labels_is_refused(run, slides):
+    shutil.copyfile(slides / "a.svs", slides / "b.svs")
+    assert "a and b are the same picture" in run(status=2)
+
+
+def test_a_loaded_head_does_not_follow_its_file(run, out):
+    run()
+    head, features = zsmil.load_head(out / "head.safetensors"), zsmil.read_bag(out / "features" / "a.h5").features
+    before = head(features).probabilities
+    (out / "head.safetensors").write_bytes(bytes((out / "head.safetensors").stat().st_size))
+    assert np.array_equal(head(features).probabilities, before)
+
+
+def test_only_calls_the_named_slide_and_still_learns_from_the_rest(run, out):
+    assert "3 encoded" in run("--only", "d.svs")
+    assert list(reference.predictions(out)) == ["d"]
+    assert len(zsmil.load_head(out / "head.safetensors").info.training) == 2

@@ -7,10 +7,10 @@ import torch
 
 from zsmil_core import RefusedError
 from zsmil_core.encoders.catalogue import find_encoder
-from zsmil_core.mil.heads import ZeroShotHead, ZsMilHead
+from zsmil_core.mil.networks import ZeroShotHead, ZsMilHead
 from zsmil_core.mil.prototypes import Prototypes, make_prototypes
 from zsmil_core.mil.task import load_task, task_from_classes
-from zsmil_core.mil.training import Example, train_zs_mil
+from zsmil_core.mil.training import train_zs_mil
 from zsmil_core.shared.prediction import Recipe
 
 
@@ -115,8 +115,10 @@ def bags(targets, seed):
 
 
 def train(text, targets, seed=0):
-    examples = [Example(lambda bag=bag: bag, t) for bag, t in zip(bags(targets, 1), targets, strict=True)]
-    return train_zs_mil(Prototypes(text, 50.0), examples, Recipe(seed=seed), torch.device("cpu"), lambda event: None)
+    readers = [lambda bag=bag: bag for bag in bags(targets, 1)]
+    return train_zs_mil(
+        Prototypes(text, 50.0), readers, targets, Recipe(seed=seed), torch.device("cpu"), lambda _: None
+    )
 
 
 def calls(head, targets):

@@ -150,3 +150,24 @@ def test_which_pixel_size_wins(tmp_path):
     assert mpp_of(Slide(tmp_path, mpp=0.2, fallback_mpp=0.3), (0.5, 0.5)) == 0.2
     with pytest.raises(SlideError, match="not square"):
         mpp_of(Slide(tmp_path, fallback_mpp=0.3), (0.5, 0.25))
+
+
+def test_each_scene_is_read_when_named_and_none_stands_for_all(tmp_path):
+    path, second = tmp_path / "a.ome.tif", making.scene(900, 600, seed=1)
+    with tifffile.TiffWriter(path) as file:
+        file.write(SCENE, tile=(128, 128), metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5})
+        file.write(second.transpose(2, 0, 1), photometric="rgb", metadata={"PhysicalSizeX": 0.3, "PhysicalSizeY": 0.3})
+        file.write(SCENE, metadata={"Name": "macro image"})
+    with pytest.raises(SlideError, match="2 scenes"):
+        open_slide(path)
+    with closing(open_slide(path, 1)) as reader:
+        out = np.empty((1, 200, 200, 3), np.uint8)
+        reader.fill(Scale(0, 1, 1), np.array([(690, 390)]), out)
+        assert np.array_equal(out[0], second[390:590, 690:890])
+        assert reader.stated_mpp == (0.3, 0.3)
+
+
+def test_a_stack_is_not_called_from_its_first_plane(tmp_path):
+    tifffile.imwrite(tmp_path / "a.ome.tif", np.stack([SCENE] * 2), tile=(128, 128), metadata={"axes": "ZYXS"})
+    with pytest.raises(SlideError, match="stack"):
+        open_slide(tmp_path / "a.ome.tif")

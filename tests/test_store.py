@@ -68,6 +68,10 @@ def test_another_encoder_tiling_or_pixel_size_encodes_again(encode, tmp_path):
     assert encode(cohort={"slide_mpp": 0.25}) == 0  # only for slides that state none
     (tmp_path / "sheet.csv").write_text("slide_id,mpp\nb,0.25\n")
     assert encode(cohort={"labels": tmp_path / "sheet.csv"}) == 1
+    (failure,) = zsmil.encode(zsmil.read_cohort(tmp_path / "slides"), out=tmp_path / "out").failures
+    assert "states 0.5 µm/px, but was encoded as 0.25" in failure.reason
+    (tmp_path / "sheet.csv").write_text("slide_id,mpp\nb,0.5\n")
+    assert encode(cohort={"labels": tmp_path / "sheet.csv"}) == 1
     assert encode(tile_size=128) == 4
     assert encode(mpp=1.0) == 4
     assert encode(encoder=making.write_model(tmp_path / "other", seed=1)) == 4
@@ -103,3 +107,21 @@ def test_another_programs_file_is_never_replaced(encode, tmp_path, attribute, va
     with pytest.raises(zsmil.RefusedError, match=message):
         encode(mpp=1.0)
     assert reference.files_under(tmp_path / "out" / "features") == before
+
+
+def test_features_of_what_a_file_used_to_be_are_set_aside(encode, slides, tmp_path):
+    (slides / "a.svs").write_bytes((slides / "b.svs").read_bytes()[:5000])
+    assert len(zsmil.encode(zsmil.read_cohort(slides), out=tmp_path / "out").failures) == 1
+    assert [entry.id for entry in zsmil.read_cohort(tmp_path / "out" / "features").entries] == ["b", "c", "d"]
+
+
+def test_zeroed_features_fail_once_and_are_then_made_again(encode, slides, tmp_path):
+    with h5py.File(tmp_path / "out" / "features" / "c.h5", "r+") as file:
+        file["features"][2:4] = 0
+    summary = zsmil.run(zsmil.read_cohort(slides), task="nsclc", out=tmp_path / "out")
+    assert [failure.slide_id for failure in summary.failures] == ["c"]
+    assert encode() == 1
+
+
+def test_a_new_slide_alone_takes_the_folders_encoder(encode, tmp_path):
+    assert encode(making.write_svs(tmp_path / "new.svs", making.scene(768, 512, 9)), encoder=None) == 1

@@ -64,3 +64,14 @@ def test_black_areas_are_not_tissue_but_dark_tissue_is(tmp_path):
 def test_a_blank_slide_is_an_error(tmp_path):
     with pytest.raises(SlideError, match="no tissue"):
         tiles(tmp_path, making.glass(1024, 1024))
+
+
+def test_tinted_glass_is_not_tissue(tmp_path):
+    def tinted(pixels):
+        pixels = (pixels * (1, 0.98, 0.945)).astype(np.uint8)
+        pixels[:, -256:] = 255  # not scanned
+        return pixels
+
+    assert tiles(tmp_path, tinted(making.glass(2048, 1024, (512, 256, 512, 512)))) == grid((2, 3), (1, 2))
+    with pytest.raises(SlideError, match="no tissue"):
+        tiles(tmp_path, tinted(making.glass(2048, 1024)))

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zsmil_core.cohort.reading import read_cohort as read_cohort
     from zsmil_core.features.bag_file import read_bag as read_bag
+    from zsmil_core.job import Summary as Summary
     from zsmil_core.mil.head import load_head as load_head
     from zsmil_core.mil.task import Task as Task
     from zsmil_core.shared.errors import RefusedError as RefusedError
     from zsmil_core.shared.errors import ZsmilError as ZsmilError
     from zsmil_core.shared.events import Notice as Notice
     from zsmil_core.shared.events import Progress as Progress
-    from zsmil_core.workflow import Summary as Summary
     from zsmil_core.workflow import encode as encode
+    from zsmil_core.workflow import plan as plan
     from zsmil_core.workflow import predict as predict
     from zsmil_core.workflow import run as run
     from zsmil_core.workflow import train as train
@@ -25,10 +26,11 @@ else:
         "read_cohort": "cohort.reading",
         "read_bag": "features.bag_file",
         "load_head": "mil.head",
+        "Summary": "job",
         "Task": "mil.task",
         **dict.fromkeys(("RefusedError", "ZsmilError"), "shared.errors"),
         **dict.fromkeys(("Notice", "Progress"), "shared.events"),
-        **dict.fromkeys(("Summary", "encode", "predict", "run", "train"), "workflow"),
+        **dict.fromkeys(("encode", "plan", "predict", "run", "train"), "workflow"),
     }
     __all__ = list(_MODULES)
 

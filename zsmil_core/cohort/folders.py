@@ -18,7 +18,9 @@ def read_folder(source: Path) -> Cohort:
     """Return the slides under a folder, or one slide; where there is none, the feature files."""
     if not source.exists():
         raise RefusedError(f"{source} does not exist. Give a slide, a folder of slides or a folder of features.")
-    files = list(_walk(source)) if source.is_dir() else [source]
+    files = list(files_under(source)) if source.is_dir() else [source]
+    if source.suffix == ".qpproj":
+        raise RefusedError(f"{source} is a QuPath project. Open it with qupath_plugin.Project, and give its cohort.")
     entries = list(_slides(files)) or [Entry(f.stem, FeatureFile(f)) for f in files if f.suffix.lower() == ".h5"]
     if not entries:
         raise RefusedError(f"No slides or feature files in {source}. Slides end in {', '.join(EXTENSIONS)}.")
@@ -40,11 +42,15 @@ def check_ids(entries: Iterable[Entry]) -> None:
     for entry in entries:
         if any("\ud800" <= character <= "\udfff" for character in entry.id):
             raise RefusedError(f"The name of {str(entry.source.path)!a} is not valid UTF-8. Rename it.")
+        if len(entry.id.encode()) > 240:
+            raise RefusedError(f"The name of {entry.source.path} is too long to name its results after. Shorten it.")
         if (first := seen.setdefault(name_key(entry.id), entry)) is not entry:
             raise RefusedError(f"{first.source.path} and {entry.source.path} would both be {entry.id!r}. Rename one.")
 
 
-def _walk(source: Path) -> Iterator[Path]:
+def files_under(source: Path) -> Iterator[Path]:
+    """Yield every file that is not hidden or a part of a MIRAX slide, following links."""
+
     def refuse(error: OSError) -> None:
         raise RefusedError(f"{error.filename} cannot be listed: {error.strerror}. Give a folder that can be read.")
 

@@ -1,107 +1,123 @@
-"""Giving entries their labels, patients and pixel sizes from a sheet."""
+"""Giving entries their labels, patients, sites and pixel sizes, from a sheet or from their own metadata."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection, Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
 
-from zsmil_core.cohort.tables import Table, read_table
+from zsmil_core.cohort.columns import IDS, VAGUE_IDS, Columns, find_columns, named
+from zsmil_core.cohort.naming import EntryNames
+from zsmil_core.cohort.tables import Table, read_tables
 from zsmil_core.shared.entries import Cohort, Entry, Slide
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
 from zsmil_core.shared.names import column_key, is_missing, name_key
-from zsmil_core.slides.formats import slide_id
 from zsmil_core.slides.pixel_size import is_believable, parse_mpp
 
-_IDS = ("slide_id", "slide", "filename", "image", "slide_name", "image_id", "image_name", "file", "wsi", "path")
-_VAGUE_IDS = ("id", "name", "sample_id", "sample")
-_LABELS = ("label", "class", "diagnosis", "subtype", "category", "target", "oncotree_code")
-_PATIENTS = ("patient_id", "patient", "case_id", "case")
+
+def label_from_metadata(cohort: Cohort, label_column: str | None, patient_column: str | None) -> Cohort:
+    """Return the cohort with what each entry's own metadata says. Keys that differ only in spelling are one."""
+    keys = {column_key(key): key for entry in cohort.entries for key in entry.metadata}
+    rows = {}
+    for number, entry in enumerate(cohort.entries, 1):
+        cells: dict[str, str] = {}
+        for key, value in entry.metadata.items():
+            if value.strip() and name_key(cells.setdefault(column_key(key), value.strip())) != name_key(value):
+                raise RefusedError(f"{entry.name} has two metadata keys like {key!r}, with different values. Keep one.")
+        rows[number] = [cells.get(key, "") for key in keys]
+    table = Table("The images' metadata", list(keys.values()), rows)
+    columns = replace(find_columns(table, label_column, patient_column), mpp=None)
+    entries = tuple(_described(entry, table, [number], columns) for number, entry in enumerate(cohort.entries, 1))
+    return replace(cohort, entries=entries, notices=(*cohort.notices, *_source_of_labels(table, columns)))
 
 
-def label_cohort(
-    cohort: Cohort, path: Path, *, id_column: str | None, label_column: str | None, patient_column: str | None
+def label_from_sheet(
+    cohort: Cohort,
+    path: Path,
+    *,
+    id_column: str | None,
+    label_column: str | None,
+    patient_column: str | None,
+    filters: Collection[str],
 ) -> Cohort:
-    """Return the cohort with what the sheet says of each entry. Rows that match no entry are reported."""
-    id_names = [id_column] if id_column else [*_IDS, *_VAGUE_IDS]
-    table = read_table(path, id_names)
-    ids = _columns(table, id_column, _IDS, "--id-column") or _columns(table, None, _VAGUE_IDS, "--id-column")
-    patient = _only(table, _columns(table, patient_column, _PATIENTS, "--patient-column"), "--patient-column")
-    mpp = _only(table, _columns(table, None, ("mpp", "slide_mpp"), ""), "one mpp column")
-    label = _label_column(table, label_column, taken={*ids, patient, mpp}, optional=mpp is not None)
+    """Return the cohort with what the sheet says of each entry. `filters` are columns that are not labels."""
+    tables = read_tables(path, [id_column] if id_column else [*IDS, *VAGUE_IDS])
+    table, ids, rows, unmatched = _match(tables, id_column, cohort.entries)
+    columns = find_columns(table, label_column, patient_column)
+    if columns.label is None:
+        taken = {*ids, *astuple(columns), *named(table, None, list(filters))}
+        others = [column for column, name in enumerate(table.header) if name and column not in taken]
+        if len(others) == 1:
+            columns = replace(columns, label=others[0])
+        elif not filters and (others or columns.mpp is None):
+            listed = some_of(table.header, 20)
+            raise RefusedError(f"{table.name} has no column named label. Choose one of {listed} with --label-column.")
+    entries = tuple(_described(e, table, rows[e.id], columns) if e.id in rows else e for e in cohort.entries)
 
-    rows, unmatched = _match(table, ids, cohort.entries)
-    entries = []
-    for entry in cohort.entries:
-        if lines := rows.get(entry.id):
-            its_label, its_patient, its_mpp = (_agreed(table, lines, c, entry) for c in (label, patient, mpp))
-            metadata = {name: cell for name, cell in zip(table.header, table.rows[lines[0]], strict=True) if name}
-            its_patient = None if is_missing(its_patient) else its_patient
-            entry = replace(entry, label=its_label, patient=its_patient, metadata=metadata)
-            if not is_missing(its_mpp) and isinstance(entry.source, Slide):
-                entry = replace(entry, source=replace(entry.source, mpp=_mpp(table, lines[0], its_mpp)))
-        entries.append(entry)
-
-    notices = [Notice(f"{path.name}: labels from the column {table.header[label]!r}.")] if label is not None else []
+    notices = _source_of_labels(table, columns) or [Notice(f"{table.name} has no column of labels.")]
     if unmatched:
-        text = f"{counted(len(unmatched), 'row')} of {path.name} matched no slide: {some_of(unmatched)}."
+        text = f"{counted(len(unmatched), 'row')} of {table.name} matched no slide: {some_of(unmatched)}."
         notices.append(Notice(text, warning=True))
     if absent := [entry.id for entry in entries if entry.id not in rows]:
-        notices.append(Notice(f"{counted(len(absent), 'slide')} not in {path.name}: {some_of(absent)}."))
-    return replace(cohort, entries=tuple(entries), notices=(*cohort.notices, *notices))
+        notices.append(Notice(f"{counted(len(absent), 'slide')} not in {table.name}: {some_of(absent)}."))
+    return replace(cohort, entries=entries, notices=(*cohort.notices, *notices))
 
 
-def _columns(table: Table, given: str | None, usual: Sequence[str], option: str) -> list[int]:
-    """Return the columns that have the given name, or else one of the usual ones."""
-    keys = {column_key(name) for name in ([given] if given else usual)}
-    found = [column for column, name in enumerate(table.header) if column_key(name) in keys]
-    if given and not found:
-        raise RefusedError(f"{option} {given}: {table.path} has only {some_of(table.header, 20)}.")
-    return found
+def _source_of_labels(table: Table, columns: Columns) -> list[Notice]:
+    return [] if columns.label is None else [Notice(f"{table.name}: labels from {table.header[columns.label]!r}.")]
 
 
-def _only(table: Table, columns: list[int], way_out: str) -> int | None:
-    if len({tuple(row[column] for row in table.rows.values()) for column in columns}) > 1:
-        names = " and ".join(repr(table.header[column]) for column in columns)
-        raise RefusedError(f"{table.path} has both {names}. Choose with {way_out}, or rename one.")
-    return columns[0] if columns else None
-
-
-def _label_column(table: Table, given: str | None, *, taken: set[int | None], optional: bool) -> int | None:
-    found = _columns(table, given, _LABELS[:1], "--label-column") or _columns(table, None, _LABELS, "")
-    others = [column for column, name in enumerate(table.header) if name and column not in taken]
-    if found or len(others) == 1 or (optional and not others):
-        return _only(table, found or others, "--label-column")
-    raise RefusedError(
-        f"{table.path} has no column named label. Choose one of {some_of(table.header, 20)} with --label-column."
+def _described(entry: Entry, table: Table, lines: list[int], columns: Columns) -> Entry:
+    label, patient, site, mpp = (_agreed(table, lines, column, entry) for column in astuple(columns))
+    if not is_missing(label) and not is_missing(entry.label) and name_key(label or "") != name_key(entry.label or ""):
+        raise RefusedError(f"{entry.id} is {label!r} in {table.name} but {entry.label!r} in its metadata. Mend one.")
+    source = entry.source
+    if not is_missing(mpp) and isinstance(source, Slide):
+        size = parse_mpp(mpp, mpp)
+        if size is None or not is_believable(size):
+            raise RefusedError(f"Row {lines[0]} of {table.name}: mpp {mpp!r} is no pixel size. Give µm, such as 0.5.")
+        source = replace(source, mpp=size[0])
+    cells = {name: cell for name, cell in zip(table.header, table.rows[lines[0]], strict=True) if name}
+    return replace(
+        entry,
+        source=source,
+        label=(entry.label or label) if is_missing(label) else label,
+        patient=entry.patient if is_missing(patient) else patient,
+        site=entry.site if is_missing(site) else site,
+        metadata={**entry.metadata, **cells},
     )
 
 
-def _match(table: Table, columns: list[int], entries: Sequence[Entry]) -> tuple[dict[str, list[int]], list[str]]:
-    """Return each entry's rows, and the ids that name no entry, by the id column that names the most entries."""
-    known = {name_key(entry.id): entry.id for entry in entries}
+def _match(
+    tables: list[Table], id_column: str | None, entries: Sequence[Entry]
+) -> tuple[Table, list[int], dict[str, list[int]], list[str]]:
+    """Return the one table that names entries, its id columns, each entry's rows, and the ids that name none."""
+    names = EntryNames(entries)
 
-    def by(column: int) -> tuple[dict[str, list[int]], list[str]]:
+    def by(table: Table, column: int) -> tuple[dict[str, list[int]], list[str]]:
         rows: dict[str, list[int]] = {}
         unmatched = []
         for line, row in table.rows.items():
-            name = PureWindowsPath(row[column]).name
-            forms = (row[column], name, slide_id(name) or name.removesuffix(".h5"), name.removeprefix("'"))
-            if found := next((known[key] for key in map(name_key, forms) if key in known), None):
+            if found := names.find(row[column], f"Row {line} of {table.name}"):
                 rows.setdefault(found, []).append(line)
             else:
                 unmatched.append(row[column] or f"row {line}")
         return rows, unmatched
 
-    matches = sorted(map(by, columns), key=lambda match: -len(match[0]))
-    rows, unmatched = matches[0]
-    if not rows:
+    found = []
+    for table in tables:
+        ids = named(table, id_column, IDS) or named(table, None, VAGUE_IDS)
+        (rows, unmatched), *others = sorted((by(table, column) for column in ids), key=lambda match: -len(match[0]))
+        if any(len(other) == len(rows) and other != rows for other, _ in others):
+            raise RefusedError(f"Two columns of {table.name} name the slides differently. Choose with --id-column.")
+        found += [(table, ids, rows, unmatched)] if rows else []
+    if not found:
         raise RefusedError(
-            f"No row of {table.path} names a slide. It has {some_of(unmatched, 3) or 'no rows'}; the slides are "
+            f"No row of {table.name} names a slide. It has {some_of(unmatched, 3) or 'no rows'}; the slides are "
             f"{some_of([entry.id for entry in entries], 3)}. Mend the ids, or choose a column with --id-column."
         )
-    if any(len(other) == len(rows) and other != rows for other, _ in matches):
-        raise RefusedError(f"Two columns of {table.path} name the slides differently. Choose with --id-column.")
-    return rows, unmatched
+    if len(found) > 1:
+        raise RefusedError(f"{found[0][0].name} and {found[1][0].name} both name slides. Save the right tab alone.")
+    return found[0]
 
 
 def _agreed(table: Table, lines: list[int], column: int | None, entry: Entry) -> str | None:
@@ -111,14 +127,5 @@ def _agreed(table: Table, lines: list[int], column: int | None, entry: Entry) ->
     values = {name_key(cell): (line, cell) for line in lines if (cell := table.rows[line][column])}
     if len(values) > 1:
         listed = " and ".join(f"{cell!r} (row {line})" for line, cell in values.values())
-        raise RefusedError(f"{table.path} gives {entry.id} the {table.header[column]} {listed}. Keep one.")
+        raise RefusedError(f"{table.name} gives {entry.id} the {table.header[column]} {listed}. Keep one.")
     return next((cell for _, cell in values.values()), None)
-
-
-def _mpp(table: Table, line: int, cell: str | None) -> float:
-    size = parse_mpp(cell, cell)
-    if size is None or not is_believable(size):
-        raise RefusedError(
-            f"Row {line} of {table.path}: mpp {cell!r} is no pixel size. Give µm per pixel, such as 0.5."
-        )
-    return size[0]

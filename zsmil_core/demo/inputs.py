@@ -35,6 +35,7 @@ def make_inputs(out: Path, on_event: OnEvent) -> DemoInputs:
         write_slide(folder / "slides" / f"{name}.svs", draw_slide(tumour, rng), mpp=0.5 if number % 3 else 0.25)
         on_event(Progress("Drawing toy slides", number, _SLIDES, "slides"))
     rows = [f"{name},{tumour}\n" for name, tumour in truth.items()]
-    (folder / "labels.csv").write_text("slide_id,label\n" + "".join(rows[:_LABELLED]))
+    if not (folder / "labels.csv").exists():  # the user may have added labels
+        (folder / "labels.csv").write_text("slide_id,label\n" + "".join(rows[:_LABELLED]))
     train_toy_encoder(folder / "model", on_event)
     return DemoInputs(folder / "slides", folder / "labels.csv", f"local-dir:{folder / 'model'}", truth)

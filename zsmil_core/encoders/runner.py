@@ -1,6 +1,5 @@
 """The image tower on its device: resizing, normalising and encoding batches, in half precision where that agrees."""
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -29,7 +28,8 @@ class Runner:
         self._tile_px, self._on_event = tile_px, on_event
         self.device, self.dtype = device, torch.float32
         self.batch_size = batch_size(device, self._preprocessing.size_px)
-        self._tower = encoder.image_tower().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._encoder = encoder
+        self._tower = self._float32_tower()
         self._compiled: Callable[[Tensor], Tensor] | None = None
         self._precision_is_settled = self._compile_was_tried = False
         mean, std = (torch.tensor(v, device=device) for v in (self._preprocessing.mean, self._preprocessing.std))
@@ -50,7 +50,7 @@ class Runner:
         rows = tiles.permute(0, 2, 3, 1).flatten(2).float().mul_(self._gain).add_(self._offset)
         return torch.unflatten(rows, 2, (-1, 3)).permute(0, 3, 1, 2)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def encode(self, tiles: Tensor) -> Tensor:
         """Return unit-length float32 features for at most `batch_size` uploaded tiles."""
         images = self.normalise(tiles)
@@ -65,6 +65,10 @@ class Runner:
             self._on_event(Notice("Compiling the encoder, which takes a minute and pays on a cohort of this size."))
             with self._or_uncompiled():
                 self._compiled = torch.compile(self._tower, dynamic=False)
+
+    def use_float32(self, reason: str) -> None:
+        self._on_event(Notice(f"Encoding in float32: {reason}."))
+        self._tower, self.dtype, self._compiled = self._float32_tower(), torch.float32, None
 
     def _forward(self, images: Tensor) -> Tensor:
         if self._compiled is not None:
@@ -88,9 +92,12 @@ class Runner:
         dtype = fast_dtype(self.device)
         if dtype == torch.float32:
             return
-        half = copy.deepcopy(self._tower).to(dtype)
-        agreement = float(torch.cosine_similarity(half(images.to(dtype)).float(), self._tower(images)).mean())
-        if agreement >= MIN_AGREEMENT:
-            self._tower, self.dtype = half, dtype
-        else:
-            self._on_event(Notice(f"Encoding in float32: half precision disagrees with it (cosine {agreement:.3f})."))
+        exact = self._tower(images)
+        self._tower, self.dtype = self._tower.to(dtype), dtype
+        agreement = float(torch.cosine_similarity(self._tower(images.to(dtype)).float(), exact).mean())
+        if not agreement >= MIN_AGREEMENT:
+            self.use_float32(f"half precision disagrees with it (cosine {agreement:.3f})")
+
+    def _float32_tower(self) -> nn.Module:
+        tower: nn.Module = self._encoder.image_tower().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return tower

@@ -72,4 +72,4 @@ def _opened(path: str | Path) -> Iterator[tuple[h5py.File, Origin]]:
             )
             yield file, origin
     except (OSError, KeyError, ValueError, RuntimeError, msgspec.DecodeError) as error:
-        raise SlideError(f"{path} is damaged ({cause_of(error)}). Delete it and encode the slide again.") from error
+        raise SlideError(f"{path} is damaged ({cause_of(error)}). Run again, with the slide as the source.") from error

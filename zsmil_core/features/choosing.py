@@ -30,7 +30,8 @@ def choose_supply(
     fixed = {fixed_by_head: "the head"} if fixed_by_head else {}
     for entry, origin in _origins([e for e in entries if isinstance(e.source, FeatureFile)], store):
         fixed.setdefault((origin.embedding, origin.tiling), str(entry.source.path))
-    known = list(fixed) or [(origin.embedding, origin.tiling) for _, origin in _origins(entries, store)]
+    stored = [] if fixed else [origin for _, origin in _origins(entries, store)] or store.origins()
+    known = list(fixed) or [(origin.embedding, origin.tiling) for origin in stored]
 
     def settled(option: str, values: set[object]) -> None:
         if len(values) > 1 and not fixed:

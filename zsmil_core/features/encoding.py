@@ -9,7 +9,7 @@ from torch import Tensor
 
 from zsmil_core.encoders.runner import Runner
 from zsmil_core.shared.entries import Bag, Floats, Slide
-from zsmil_core.shared.events import OnEvent, Progress
+from zsmil_core.shared.events import OnEvent, Progress, counted
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.stream import Block, Unread, stream_tiles
@@ -28,8 +28,9 @@ def encode_slides(
     workers: int | None,
     on_event: OnEvent,
 ) -> Generator[tuple[Slide, Bag | str]]:
-    """Yield each slide, in order, with its bag or the reason that it has none."""
+    """Yield each slide with its bag or the reason that it has none."""
     slides_left, bags, tiles_done = len(slides), 0, 0
+    overflowed = []
     on_event(Progress("Encoding", 0, 0, "tiles"))
     with closing(stream_tiles(slides, tiling, fingerprints, workers=workers)) as stream:
         for item in stream:
@@ -41,8 +42,8 @@ def encode_slides(
                 batches = _Batches(runner, len(item.plan.coords))
                 known = tiles_done + len(item.plan.coords)
                 expected = known + (slides_left - 1) * known // (bags + 1)
-                if runner.device.type == "cuda" and expected - tiles_done >= COMPILE_FROM_TILES:
-                    runner.compile()
+            if runner.device.type == "cuda" and expected - tiles_done >= COMPILE_FROM_TILES:
+                runner.compile()
             for done in batches.add(item):
                 on_event(Progress("Encoding", tiles_done + done, expected, "tiles"))
             if item.is_last:
@@ -50,9 +51,16 @@ def encode_slides(
                 slides_left, bags, tiles_done = slides_left - 1, bags + 1, known
                 if np.isfinite(features.sum()):
                     yield item.slide, Bag(features, item.plan.coords, Origin(item.plan.scan, embedding, tiling))
+                elif runner.dtype != torch.float32:
+                    overflowed.append(item.slide)
                 else:
                     yield item.slide, "the encoder gave features that are not finite. Check its weights."
     on_event(Progress("Encoding", tiles_done, tiles_done, "tiles"))
+    if overflowed:
+        runner.use_float32(f"half precision overflowed on {counted(len(overflowed), 'slide')}")
+        yield from encode_slides(
+            overflowed, runner, embedding, tiling, fingerprints, workers=workers, on_event=on_event
+        )
 
 
 class _Batches:

@@ -1,6 +1,7 @@
 """A folder of feature files, and the rule for when one still holds."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,14 @@ from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.formats import is_hidden
 from zsmil_core.slides.identity import Fingerprints, size_bytes
-from zsmil_core.slides.pixel_size import mpp_of
+from zsmil_core.slides.pixel_size import is_believable, mpp_of
 
 
 class FeatureStore:
-    def __init__(self, folder: Path, fingerprints: Fingerprints) -> None:
-        self.folder, self.fingerprints = folder, fingerprints
+    """`on_outdated` is told of each slide whose stored features are about to be replaced or set aside."""
+
+    def __init__(self, folder: Path, fingerprints: Fingerprints, on_outdated: Callable[[str], None]) -> None:
+        self.folder, self.fingerprints, self._on_outdated = folder, fingerprints, on_outdated
 
     def path(self, slide_id: str) -> Path:
         return self.folder / f"{slide_id}.h5"
@@ -33,7 +36,35 @@ class FeatureStore:
             return None
 
     def save(self, slide_id: str, bag: Bag) -> None:
+        if self.path(slide_id).exists():
+            self._on_outdated(slide_id)
         write_bag(self.path(slide_id), bag)
+
+    def set_aside(self, slide_id: str) -> None:
+        """Keep a file from passing for this slide's features."""
+        self._on_outdated(slide_id)
+        self.path(slide_id).replace(self.folder / f"{slide_id}.h5.old")
+
+    def is_of(self, origin: Origin, slide: Slide) -> bool:
+        """Return whether features were made from this slide's content. Raises `OSError`."""
+        return origin.scan.size_bytes == size_bytes(slide.path) and origin.scan.fingerprint == self.fingerprints.of(
+            slide
+        )
+
+    def origins(self) -> list[Origin]:
+        return [origin for same_size in self._by_slide_size.values() for _, origin in same_size]
+
+    def check_correction_is_kept(self, slide_id: str, slide: Slide) -> None:
+        """Raise `SlideError` rather than go back in silence to a pixel size that the user once corrected."""
+        origin = self.origin(slide_id)
+        if origin is None or slide.mpp is not None or not is_believable(stated := origin.scan.stated_mpp):
+            return
+        with suppress(OSError):
+            if origin.scan.mpp != (own := mpp_of(slide, stated)) and self.is_of(origin, slide):
+                raise SlideError(
+                    f"{slide.path}: it states {own:g} µm/px, but was encoded as {origin.scan.mpp:g}. "
+                    "Give the right one in an mpp column of the label sheet."
+                )
 
     def reuse(self, slide_id: str, slide: Slide, embedding: Embedding, tiling: Tiling) -> bool:
         """Return whether these features are stored, copying them if the slide was stored under another name."""
@@ -42,9 +73,8 @@ class FeatureStore:
             return (
                 origin is not None
                 and (origin.embedding, origin.tiling) == (embedding, tiling)
-                and origin.scan.size_bytes == size_bytes(slide.path)
+                and self.is_of(origin, slide)
                 and origin.scan.mpp == mpp_of(slide, origin.scan.stated_mpp)
-                and origin.scan.fingerprint == self.fingerprints.of(slide.path)
             )
 
         with suppress(OSError, SlideError):  # encoding meets the same fault, and reports it

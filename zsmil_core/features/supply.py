@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from zsmil_core.features.store import FeatureStore
 from zsmil_core.shared.entries import Bag, Entry, Failure, FeatureFile, Slide
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, some_of
-from zsmil_core.shared.provenance import Embedding, Origin, Tiling
+from zsmil_core.shared.provenance import Embedding, Tiling
 
 _ENLARGED = 1.25
 """How much coarser than the tiling a scan may be before the user is told."""
@@ -46,30 +46,39 @@ class FeatureSupply:
             )
         return encoder
 
-    def origin(self, entry: Entry) -> Origin:
-        return read_origin(self._store.path_of(entry))
-
     def bag(self, entry: Entry) -> Bag:
-        return read_bag(self._store.path_of(entry))
+        """Return an entry's features. If they are damaged, raise `SlideError`, and let the next run make them anew."""
+        try:
+            return read_bag(self._store.path_of(entry))
+        except SlideError:
+            if isinstance(entry.source, Slide) and self._store.path(entry.id).exists():
+                self._store.set_aside(entry.id)
+            raise
 
     def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
         """Make sure that each entry has features, or a failure."""
         supplied, todo = Supplied(), defaultdict[Slide, list[Entry]](list)
         for number, entry in enumerate(entries, 1):
-            if isinstance(entry.source, FeatureFile):
-                try:
-                    self.origin(entry)
+            try:
+                if slide := self._to_encode(entry):
+                    todo[slide].append(entry)
+                else:
                     supplied.reused += 1
-                except SlideError as error:
-                    supplied.failures.append(Failure(entry.id, str(error)))
-            elif self._store.reuse(entry.id, entry.source, self.embedding, self.tiling):
-                supplied.reused += 1
-            else:
-                todo[entry.source].append(entry)
+            except SlideError as error:
+                supplied.failures.append(Failure(entry.id, str(error)))
             on_event(Progress("Checking", number, len(entries), "slides"))
         if todo:
             self._encode(todo, supplied, device, workers, on_event)
         return supplied
+
+    def _to_encode(self, entry: Entry) -> Slide | None:
+        if entry.fault:
+            raise SlideError(f"{entry.name or entry.id}: {entry.fault}")
+        if isinstance(entry.source, FeatureFile):
+            read_origin(entry.source.path)
+            return None
+        self._store.check_correction_is_kept(entry.id, entry.source)
+        return None if self._store.reuse(entry.id, entry.source, self.embedding, self.tiling) else entry.source
 
     def _encode(
         self, todo: dict[Slide, list[Entry]], supplied: Supplied, device: str, workers: int | None, on_event: OnEvent
@@ -93,21 +102,29 @@ class FeatureSupply:
             on_event=on_event,
         )
         saving: list[Future[None]] = []
-        enlarged = []
+        used_mpp = {}
         with ThreadPoolExecutor(1) as saver, closing(bags):
             for slide, bag in bags:
-                if isinstance(bag, str):
-                    supplied.failures += [Failure(entry.id, f"{slide.path}: {bag}") for entry in todo[slide]]
-                    continue
                 _wait(saving)
+                if isinstance(bag, str):
+                    supplied.failures += [self._failed(entry, slide, bag) for entry in todo[slide]]
+                    continue
                 saving = [saver.submit(self._store.save, entry.id, bag) for entry in todo[slide]]
                 supplied.encoded += len(todo[slide])
-                if bag.origin.scan.mpp > _ENLARGED * self.tiling.mpp:
-                    enlarged.append(todo[slide][0].id)
+                used_mpp[slide] = bag.origin.scan.mpp
             _wait(saving)
-        if enlarged:
-            text = f"{some_of(enlarged)}: scanned more coarsely than {self.tiling.mpp:g} µm/px, so tiles were enlarged."
+        if coarse := [todo[slide][0].id for slide, mpp in used_mpp.items() if mpp > _ENLARGED * self.tiling.mpp]:
+            text = f"{some_of(coarse)}: scanned more coarsely than {self.tiling.mpp:g} µm/px, so tiles were enlarged."
             on_event(Notice(text, warning=True))
+        if own := [todo[slide][0].id for slide, mpp in used_mpp.items() if slide.fallback_mpp not in (None, mpp)]:
+            text = f"--slide-mpp was not used for {some_of(own)}, whose pixel size is known."
+            on_event(Notice(f"{text} An mpp column of the label sheet overrides it."))
+
+    def _failed(self, entry: Entry, slide: Slide, reason: str) -> Failure:
+        with suppress(OSError):  # a slide that is out of reach may well be unchanged
+            if (origin := self._store.origin(entry.id)) and not self._store.is_of(origin, slide):
+                self._store.set_aside(entry.id)
+        return Failure(entry.id, f"{slide.path}: {reason}")
 
 
 def _wait(saving: list[Future[None]]) -> None:

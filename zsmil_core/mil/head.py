@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from zsmil_core.encoders.devices import pick_device
-from zsmil_core.mil.heads import ZeroShotHead, ZsMilHead
+from zsmil_core.mil.networks import ZeroShotHead, ZsMilHead
 from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError, cause_of
 from zsmil_core.shared.files import digest
@@ -50,7 +50,8 @@ def load_head(path: str | Path, *, device: str = "cpu") -> Head:
     try:
         with safe_open(path, "pt") as file:
             metadata = msgspec.json.decode((file.metadata() or {})[_KEY])
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, or the head would change with its file.
+            weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if metadata["format_version"] > VERSION:
             raise RefusedError(f"{path} was written by a newer zsmil. Upgrade zsmil to read it.")
         info = msgspec.convert(metadata, HeadInfo)

@@ -13,6 +13,8 @@ from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.files import digest, write_whole
 from zsmil_core.shared.provenance import Embedding
 
+PAPERS_LOGIT_SCALE = 56.35
+
 
 @dataclass(frozen=True)
 class Prototypes:
@@ -30,6 +32,14 @@ def make_prototypes(prompts: Mapping[str, Sequence[str]], encoder: Encoder) -> P
             "Describe the classes in other words, and check that the model's tokenizer files are with it."
         )
     return Prototypes(vectors, encoder.logit_scale())
+
+
+def mean_prototypes(bags: Sequence[Callable[[], Floats]], targets: Sequence[int]) -> Prototypes:
+    """Return each class's mean bag, for classes that no words describe."""
+    means, classes = _unit(np.stack([_unit(bag()).mean(0) for bag in bags])), np.array(targets)
+    return Prototypes(
+        _unit(np.stack([means[classes == c].mean(0) for c in range(classes.max() + 1)])), PAPERS_LOGIT_SCALE
+    )
 
 
 def cached_prototypes(

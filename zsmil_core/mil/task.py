@@ -1,5 +1,6 @@
 """A task: classes, and the words that describe each."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,15 +27,24 @@ TEMPLATES = (
 
 @dataclass(frozen=True)
 class Task:
-    """`classes` maps each class to its descriptions. Each description fills the `{}` of each template."""
+    """`classes` maps each class to its descriptions. Each description fills the `{}` of each template.
+
+    If no class has any, they start from the means of their labelled tiles. `name` keeps one task's calls apart from
+    another's in a QuPath project, and is by default made of the classes.
+    """
 
     classes: Mapping[str, Sequence[str]]
     templates: Sequence[str] = TEMPLATES
-    name: str = "custom"
+    name: str = ""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or " vs ".join(self.classes))
         if fault := self._fault():
             raise RefusedError(f"Task {self.name}: {fault}.")
+
+    @property
+    def has_words(self) -> bool:
+        return any(self.classes.values())
 
     @property
     def prompts(self) -> dict[str, tuple[str, ...]]:
@@ -53,6 +63,8 @@ class Task:
         for (name, descriptions), key in zip(self.classes.items(), keys, strict=True):
             if key in ("", "attention") or keys.count(key) > 1:
                 return f"the class name {name!r} is empty, reserved or used twice. Rename it"
+            if not self.has_words and not isinstance(descriptions, str):
+                continue
             if isinstance(descriptions, str) or not descriptions or not all(map(str.strip, descriptions)):
                 return f"class {name} needs a list of descriptions, none of them empty"
             if (first := described.setdefault(frozenset(map(name_key, descriptions)), name)) != name:
@@ -101,3 +113,18 @@ def task_from_classes(options: Sequence[str]) -> Task:
         name, equals, words = (part.strip() for part in option.partition("="))
         classes.setdefault(names.setdefault(name_key(name), name), []).append(words if equals else name)
     return Task(classes)
+
+
+def task_from_labels(labels: Sequence[str]) -> Task:
+    """Return the task whose classes are these labels. They are its prompts too, unless any of them is a code.
+
+    A code has no word of its own: `0`, `G2`, `LUAD`, or `grade 2` beside `grade 3`. One code makes codes of all,
+    since a tile is far closer to any mean of tiles than to any text.
+    """
+
+    def words(label: str) -> frozenset[str]:
+        return frozenset(w.casefold() for w in re.findall(r"[^\W\d_]{3,}", label) if len(w) > 4 or not w.isupper())
+
+    found = [words(label) for label in labels]
+    are_words = all(found) and len(set(found)) == len(found)
+    return Task({label: [label.replace("_", " ")] if are_words else [] for label in labels})

@@ -1,11 +1,14 @@
 """Calling every entry with a head, and writing what comes of it."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
+from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.results.heatmap import build_heatmap
 from zsmil_core.results.out_folder import OutFolder
 from zsmil_core.results.predictions import predictions_csv
+from zsmil_core.results.sinks import Deliver, Drawn, Sink
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import OnEvent, Progress
@@ -21,30 +24,52 @@ def call_entries(
     out: OutFolder,
     *,
     heatmaps: bool,
+    sinks: Sequence[Sink],
     on_event: OnEvent,
 ) -> list[Result | Failure]:
     """Return each entry's outcome, one bag in memory at a time. Heatmaps that still hold are left as they are."""
-    outcomes: dict[str, Result | Failure] = {failure.slide_id: failure for failure in failures}
-    classes, trained_on = head.info.classes, {slide.fingerprint for slide in head.info.training}
-    todo = [entry for entry in entries if entry.id not in outcomes]
-    drawn = set()
-    on_event(Progress("Predicting", 0, len(todo), "slides"))
-    for number, entry in enumerate(todo, 1):
+    failed, trained_on = {f.slide_id: f for f in failures}, {bag.fingerprint for bag in head.info.training}
+
+    def call(entry: Entry) -> tuple[Result | Failure, Drawn | None]:
         try:
             bag = supply.bag(entry)
+            selection = select_tiles(entry, bag)
         except SlideError as error:
-            outcomes[entry.id] = Failure(entry.id, str(error))
-        else:
-            scores = head(bag.features)
-            probabilities = dict(zip(classes, scores.probabilities.tolist(), strict=True))
-            call, seen = classes[scores.probabilities.argmax()], bag.origin.scan.fingerprint in trained_on
-            outcomes[entry.id] = Result(entry.id, call, probabilities, seen, len(bag.coords))
-            if heatmaps:
-                key = digest((head.id, bag.origin.scan, scores.probabilities.tobytes()))
-                if not out.has_heatmap(entry.id, key):
-                    out.save_heatmap(entry.id, build_heatmap(bag, scores, classes), key)
-                drawn.add(entry.id)
-        on_event(Progress("Predicting", number, len(todo), "slides"))
-    out.drop_heatmaps(keep=drawn)
-    out.save_predictions(predictions_csv(entries, outcomes, head))
-    return [outcomes[entry.id] for entry in entries]
+            return Failure(entry.id, str(error)), None
+        classes, tiles = head.info.classes, len(selection.rows)
+        scores = head(bag.features if tiles == len(bag.features) else bag.features[selection.rows])
+        probabilities = dict(zip(classes, scores.probabilities.tolist(), strict=True))
+        seen = bag.origin.scan.fingerprint in trained_on
+        result = Result(entry.id, classes[scores.probabilities.argmax()], probabilities, seen, tiles)
+        if not heatmaps:
+            return result, None
+        heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, classes)
+        key = head.id + digest((bag.origin.scan, selection.corners.tobytes(), scores.probabilities.tobytes()))
+        if not out.has_heatmap(entry.id, key):
+            out.save_heatmap(entry.id, heatmap, key)
+        return result, Drawn(heatmap, out.heatmap(entry.id), key)
+
+    outcomes: dict[str, Result | Failure] = {}
+    on_event(Progress("Predicting", 0, len(entries), "slides"))
+    out.drop_heatmaps_of_other_heads(head.id)
+    with ExitStack() as stack:
+        receivers = [stack.enter_context(sink.opened(head.info, out.path)) for sink in sinks]
+        for number, entry in enumerate(entries, 1):
+            outcome, drawn = (failed[entry.id], None) if entry.id in failed else call(entry)
+            outcomes[entry.id] = _deliver(receivers, entry, outcome, drawn)
+            on_event(Progress("Predicting", number, len(entries), "slides"))
+        out.drop_heatmaps(keep={name for name, got in outcomes.items() if heatmaps and isinstance(got, Result)})
+        out.save_predictions(predictions_csv(entries, outcomes, head))
+    return list(outcomes.values())
+
+
+def _deliver(
+    receivers: list[Deliver], entry: Entry, outcome: Result | Failure, drawn: Drawn | None
+) -> Result | Failure:
+    for deliver in receivers:
+        try:
+            deliver(entry, outcome, drawn)
+        except SlideError as error:
+            if isinstance(outcome, Result):
+                outcome, drawn = Failure(entry.id, f"{entry.name or entry.id}: {error}"), None
+    return outcome

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from zsmil_core.shared.entries import Bag, Ints, Pixels
+from zsmil_core.shared.entries import Ints, Pixels
 from zsmil_core.shared.prediction import Scores
 
 PREFIX = "zsmil: "
@@ -24,7 +24,7 @@ class Heatmap:
     """[tiles, 3]"""
 
 
-def build_heatmap(bag: Bag, scores: Scores, classes: Sequence[str]) -> Heatmap:
+def build_heatmap(corners: Ints, side: int, scores: Scores, classes: Sequence[str]) -> Heatmap:
     """Colour by attention, from the slide's lowest to its highest on a log scale.
 
     A head that weighs all tiles alike, as zero-shot does, is coloured by each tile's probability of the called class.
@@ -38,10 +38,4 @@ def build_heatmap(bag: Bag, scores: Scores, classes: Sequence[str]) -> Heatmap:
     stops = np.linspace(0, 1, len(_BLUE_TO_RED))
     colours = np.stack([np.interp(heat, stops, channel) for channel in _BLUE_TO_RED.T], axis=1)
     columns = zip(("attention", *classes), (attention, *scores.tile_scores.T), strict=True)
-    bounds = bag.origin.scan.bounds
-    return Heatmap(
-        bag.coords - np.array([bounds.x, bounds.y]),
-        bag.origin.side_level0,
-        {PREFIX + name: values for name, values in columns},
-        colours.round().astype(np.uint8),
-    )
+    return Heatmap(corners, side, {PREFIX + name: values for name, values in columns}, colours.round().astype(np.uint8))

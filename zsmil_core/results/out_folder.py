@@ -12,12 +12,16 @@ from filelock import FileLock, Timeout
 from zsmil_core.results.geojson import is_whole, key_of, write_geojson
 from zsmil_core.results.heatmap import Heatmap
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.files import PARTIAL_SUFFIX, write_whole
+from zsmil_core.shared.events import Notice, some_of
+from zsmil_core.shared.files import remove_partials, write_whole
+from zsmil_core.shared.names import name_key
 
 
 class OutFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._retired: list[str] = []
+        self._dropped: set[str] = set()
         self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / ".zsmil-cache"
         self.head, self.predictions = path / "head.safetensors", path / "predictions.csv"
 
@@ -36,8 +40,7 @@ class OutFolder:
         try:
             try:
                 for folder in (self.path, self.features, self.heatmaps):
-                    for left_by_a_kill in folder.glob(f".*{PARTIAL_SUFFIX}"):
-                        left_by_a_kill.unlink()
+                    remove_partials(folder)
                 yield
             finally:
                 lock.release()
@@ -60,28 +63,50 @@ class OutFolder:
     def withdraw_predictions(self) -> None:
         self._retire(self.predictions)
 
+    def withdraw_results_of(self, slide_id: str) -> None:
+        self.withdraw_predictions()
+        self._drop(self.heatmap(slide_id))
+
+    def changes(self) -> list[Notice]:
+        """Return what this command moved or deleted."""
+        kept = [Notice(f"The earlier {some_of(self._retired)}: moved to {self._history}.")] if self._retired else []
+        gone = sorted(name for name in self._dropped if not self.heatmap(name).exists())
+        text = f"Earlier heatmaps that are not this run's were deleted: {some_of(gone)}. `zsmil predict` draws them."
+        return kept + ([Notice(text)] if gone else [])
+
     def save_predictions(self, content: bytes) -> None:
         if not _holds(self.predictions, content):
             self.withdraw_predictions()
             write_whole(self.predictions, content)
 
     def has_heatmap(self, slide_id: str, key: str) -> bool:
-        path = self._heatmap(slide_id)
+        path = self.heatmap(slide_id)
         return path.exists() and key_of(path) == key and is_whole(path)
 
     def save_heatmap(self, slide_id: str, heatmap: Heatmap, key: str) -> None:
-        path = self._heatmap(slide_id)
+        self.withdraw_predictions()  # or, if this run is stopped, they would pass for those of the new heatmaps
+        path = self.heatmap(slide_id)
         if path.exists() and key_of(path) is None:
             self._retire(path)  # the user's own file, such as an export from QuPath
         write_geojson(path, heatmap, key)
 
     def drop_heatmaps(self, *, keep: Collection[str]) -> None:
         """Delete the heatmaps that we wrote, but for those of these slides. The head can draw them again."""
+        kept = set(map(name_key, keep))  # a file system may ignore letter case
         for path in self.heatmaps.glob("*.geojson"):
-            if path.stem not in keep and path.is_file() and key_of(path):
-                path.unlink()
+            if name_key(path.stem) not in kept:
+                self._drop(path)
 
-    def _heatmap(self, slide_id: str) -> Path:
+    def drop_heatmaps_of_other_heads(self, head_id: str) -> None:
+        for path in self.heatmaps.glob("*.geojson"):
+            self._drop(path, unless_key_starts=head_id)
+
+    def _drop(self, path: Path, *, unless_key_starts: str | tuple[()] = ()) -> None:
+        if path.is_file() and (key := key_of(path)) and not key.startswith(unless_key_starts):
+            path.unlink()
+            self._dropped.add(path.stem)
+
+    def heatmap(self, slide_id: str) -> Path:
         return self.heatmaps / f"{slide_id}.geojson"
 
     def _retire(self, path: Path) -> None:
@@ -89,6 +114,7 @@ class OutFolder:
             kept = self._history / path.relative_to(self.path)
             kept.parent.mkdir(parents=True, exist_ok=True)
             path.rename(kept)
+            self._retired.append(path.name)
 
     @cached_property
     def _history(self) -> Path:

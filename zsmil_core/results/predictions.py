@@ -10,12 +10,24 @@ from zsmil_core.shared.prediction import Predictor, Result
 
 def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Failure], head: Predictor) -> bytes:
     columns = [f"p_{name}" for name in head.info.classes]
+    named = any(entry.name for entry in entries)
     text = io.StringIO()
-    header = ["slide_id", "prediction", *columns, "label", "trained_on", "error", "tiles", "head"]
+    header = [
+        "slide_id",
+        "prediction",
+        *columns,
+        "label",
+        "trained_on",
+        "error",
+        "tiles",
+        "head",
+        *(["image"] if named else []),
+    ]
     table = csv.DictWriter(text, header, lineterminator="\n")
     table.writeheader()
     for entry in entries:
         row = {"slide_id": entry.id, "label": entry.label or "", "trained_on": "false", "head": f"head-{head.id}"}
+        row |= {"image": entry.name or ""} if named else {}
         outcome = outcomes[entry.id]
         if isinstance(outcome, Failure):
             row["error"] = outcome.reason

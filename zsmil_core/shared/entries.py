@@ -1,14 +1,19 @@
 """Slides, what the user knows of them, and their features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zsmil_core.shared.events import Notice
 from zsmil_core.shared.provenance import Origin
+from zsmil_core.shared.view import View
+
+if TYPE_CHECKING:
+    from shapely.geometry.base import BaseGeometry
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
@@ -24,6 +29,8 @@ class Slide:
     """Overrides the file's own pixel size."""
     fallback_mpp: float | None = None
     """Used when the file states none, or an impossible one."""
+    series: int | None = None
+    """Which of its images, if it has several."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +40,41 @@ class FeatureFile:
     path: Path
 
 
+Role = Literal["label", "background", "ignore", "restrict", "unused"]
+
+
+@dataclass(frozen=True)
+class Region:
+    """An annotation, in the coordinates of its entry's view."""
+
+    names: tuple[str, ...]
+    """The parts of its class: `Tumor: Positive` has two, and an unclassified annotation none."""
+    shape: "BaseGeometry | None"
+    """Its area, or None if it has none that can be used."""
+    role: Role = "unused"
+    label: str | None = None
+    why_unused: str = ""
+
+
 @dataclass(frozen=True)
 class Entry:
-    """What the user calls an image."""
+    """What the user calls an image. Several may share a slide."""
 
     id: str
     source: Slide | FeatureFile
     label: str | None = None
     patient: str | None = None
+    site: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    name: str | None = None
+    """Its name in a QuPath project."""
+    alias: str | None = None
+    """One more name that it answers to."""
+    view: View = field(default_factory=View)
+    regions: tuple[Region, ...] | None = None
+    """None until they are read."""
+    fault: str | None = None
+    """Why it cannot be used, if that is known before the slide is opened."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +84,8 @@ class Cohort:
     entries: tuple[Entry, ...]
     default_out: Path
     notices: tuple[Notice, ...] = ()
+    read_regions: Callable[[Entry], tuple[Region, ...]] = lambda entry: ()
+    """Reads the annotations that the source itself keeps. Raises `SlideError`."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Files that appear whole or not at all, and digests of content."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -11,20 +12,30 @@ import xxhash
 
 from zsmil_core.shared.errors import RefusedError
 
-PARTIAL_SUFFIX = ".zsmil-partial"
+_PARTIAL_SUFFIX = ".zsmil-partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to. It takes the place of `path` once the block ends without an error."""
+def replacing(path: Path, *, last_check: Callable[[], None] = lambda: None) -> Iterator[Path]:
+    """Yield a path to write to. It takes the place of `path` once the block and `last_check` end without an error."""
+    path = path.resolve()  # a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{digest((path.name, os.getpid()))}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{digest((path.name, os.getpid()))}{_PARTIAL_SUFFIX}")
     try:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
+        with suppress(OSError):  # there may be no file yet, or a file system without modes
+            shutil.copymode(path, partial)
+        last_check()
         partial.replace(path)
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete what a killed run left half written."""
+    for partial in folder.glob(f".*{_PARTIAL_SUFFIX}"):
         partial.unlink(missing_ok=True)
 
 

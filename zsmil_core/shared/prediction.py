@@ -11,11 +11,17 @@ from zsmil_core.shared.provenance import Embedding, Tiling
 
 @dataclass(frozen=True)
 class TrainingSlide:
+    """A labelled bag that a head was trained on: a slide, or an outline on it."""
+
     slide_id: str
     patient: str | None
     label: str
     fingerprint: str
     mpp: float
+    site: str | None = None
+    outline: bool = False
+    rows: str = ""
+    """A digest of which of the slide's tiles the bag holds."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ def slide_id(name: str) -> str | None:
     return next((name[: -len(ending)] for ending in EXTENSIONS if name.lower().endswith(ending)), None)
 
 
+def is_ome(name: str) -> bool:
+    return name.lower().endswith(tuple(ending for ending in EXTENSIONS if ending.startswith(".ome.")))
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX"))
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from zsmil_core.shared.entries import Slide
 from zsmil_core.shared.files import digest, fingerprint, write_whole
 from zsmil_core.slides.formats import files_of
 
@@ -18,10 +19,10 @@ class Fingerprints:
 
     folder: Path
 
-    def of(self, path: Path) -> str:
-        files = files_of(path)
+    def of(self, slide: Slide) -> str:
+        files = files_of(slide.path)
         states = [(os.fsencode(file.resolve()), file.stat()) for file in files]
         memo = self.folder / digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states])
         if not memo.exists():
             write_whole(memo, fingerprint(files).encode())
-        return memo.read_text()
+        return memo.read_text() + (f"#{slide.series}" if slide.series else "")

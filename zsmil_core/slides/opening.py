@@ -17,7 +17,7 @@ _PLAIN_TIFFS = (None, "aperio", "generic-tiff", "hamamatsu", "philips")
 places its images on a canvas: read as plain TIFF, they come out shifted with no error."""
 
 
-def open_slide(path: Path) -> Reader:
+def open_slide(path: Path, series: int | None = None) -> Reader:
     """Open a slide with tiffslide, or with OpenSlide if tiffslide cannot. Raises `SlideError`."""
     if path.suffix.lower() in UNSUPPORTED:
         raise SlideError(f"{path.suffix} files are not supported. Convert it to OME-TIFF, for example with QuPath.")
@@ -25,11 +25,11 @@ def open_slide(path: Path) -> Reader:
     if vendor not in _PLAIN_TIFFS:
         return _with_openslide(path)
     try:
-        reader = TiffReader(path)
+        reader = TiffReader(path, series)
     except SlideError:
         raise
     except Exception as error:  # on a malformed file, tifffile raises whatever the fault happens to cause
-        if vendor is None:
+        if vendor is None or series:
             raise _unreadable(error) from error
         return _with_openslide(path)
     if vendor and not is_believable(reader.stated_mpp):
@@ -47,5 +47,5 @@ def _with_openslide(path: Path) -> Reader:
 
 def _unreadable(error: Exception) -> SlideError:
     return SlideError(
-        f"it cannot be opened as a slide ({cause_of(error)}). Check that the file is whole, or convert it to OME-TIFF."
+        f"it cannot be opened as a slide ({cause_of(error)}). If the file is whole, convert it to OME-TIFF."
     )

@@ -19,6 +19,9 @@ from zsmil_core.slides.tissue import find_tissue
 BLOCK_PX = 2560
 """The most that a block spans. Stored tiles on its rim are decoded for its neighbour too, so larger wastes less."""
 BLOCK_BYTES = BLOCK_PX * BLOCK_PX * 3
+_MOST_ACROSS = 16
+"""Small tiles grow to the model's input a block at a time, which must fit the device."""
+_MOST_ENLARGED = 4.5
 
 
 @dataclass(frozen=True)
@@ -61,17 +64,22 @@ def plan_slide(slide: Slide, reader: Reader, tiling: Tiling, fingerprints: Finge
     """Find the tiles on tissue. Raises `SlideError` if there are none, or the pixel size is unknown."""
     mpp, bounds = mpp_of(slide, reader.stated_mpp), reader.bounds
     side = tiling.side_level0(slide_mpp=mpp)
-    if side < 1 or min(bounds.width, bounds.height) < side:
+    if mpp > _MOST_ENLARGED * tiling.mpp:
+        raise SlideError(
+            f"at {mpp:.4g} µm/px, it is too coarse for tiles of {tiling.mpp:g} µm/px. If that pixel size is wrong, "
+            "give the true one in an mpp column of the label sheet; else give a larger --mpp."
+        )
+    if min(bounds.width, bounds.height) < side:
         raise SlideError(
             f"it is smaller than one tile ({bounds.width} × {bounds.height} px; a tile spans {side} px). "
             "Check its pixel size, or give a smaller --tile-size."
         )
-    fingerprint = fingerprints.of(slide.path)
+    fingerprint = fingerprints.of(slide)
     scan = Scan(fingerprint, size_bytes(slide.path), reader.width, reader.height, bounds, reader.stated_mpp, mpp)
     coords = find_tissue(reader, mpp).tile_corners(side)
 
     cut = _cut(reader, side, tiling)
-    tiles_across = max(1, BLOCK_PX // max(cut.read_px, tiling.size_px))
+    tiles_across = min(_MOST_ACROSS, max(1, BLOCK_PX // max(cut.read_px, tiling.size_px)))
     column, row = ((coords - np.array([bounds.x, bounds.y])) // (side * tiles_across)).T
     block = row * (column.max() + 1) + column
     order = np.argsort(block, kind="stable")

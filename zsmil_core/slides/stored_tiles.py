@@ -22,13 +22,16 @@ _Window = tuple[slice, slice]
 
 
 class StoredTiles:
-    """A level whose tiles, or strips, hold whole colour pixels."""
+    """A level whose tiles, or strips, hold colour pixels, whole or a plane at a time."""
 
     def __init__(self, page: TiffPage) -> None:
         self._page = page
-        self._cell_height, self._cell_width = page.chunks[:2]
+        self._cell_height, self._cell_width = (
+            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+        )
         self._columns = math.ceil(page.imagewidth / self._cell_width)
-        self._is_jpeg = page.compression == COMPRESSION.JPEG and page.samplesperpixel == 3
+        self._planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
+        self._is_jpeg = page.compression == COMPRESSION.JPEG and page.samplesperpixel == 3 and self._planes == 1
         marker = _RGB_MARKER if page.photometric == PHOTOMETRIC.RGB else b""
         self._jpeg_start = _START + marker + (page.jpegtables or b"")[2:-2]
         if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
@@ -36,7 +39,7 @@ class StoredTiles:
 
     @staticmethod
     def accepts(page: TiffPage) -> bool:
-        return page.planarconfig == PLANARCONFIG.CONTIG and page.samplesperpixel in (3, 4)
+        return page.samplesperpixel in (3, 4)
 
     @property
     def shrinks(self) -> tuple[int, ...]:
@@ -57,9 +60,16 @@ class StoredTiles:
                 for column, box_columns, cell_columns in across:
                     pieces[row * self._columns + column].append((box[box_rows, box_columns], (cell_rows, cell_columns)))
         for index in sorted(pieces):
-            cell = self._read(index, shrink)
+            cell = self._cell(index, shrink)
             for piece, window in pieces[index]:
                 piece[:] = WHITE if cell is None else cell[window]
+
+    def _cell(self, index: int, shrink: int) -> Pixels | None:
+        stride = len(self._page.dataoffsets) // self._planes
+        planes = [self._read(index + plane * stride, shrink) for plane in range(self._planes)]
+        if len(stored := [plane for plane in planes if plane is not None]) < self._planes:
+            return None
+        return on_white(stored[0] if self._planes == 1 else np.dstack(stored))
 
     def _read(self, index: int, shrink: int) -> Pixels | None:
         """Return one stored tile, or None where the scanner left it out."""
@@ -87,7 +97,7 @@ class StoredTiles:
         if self._page.compression == COMPRESSION.APERIO_JP2000_YCBC and data[_J2K_CHROMA_STEP] == 1:
             # The codec converts to RGB only when the colour components are subsampled.
             return np.asarray(cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB), np.uint8)
-        return on_white(pixels)
+        return np.asarray(pixels)
 
 
 def _overlaps(start: int, length: int, cell: int, limit: int) -> list[tuple[int, slice, slice]]:

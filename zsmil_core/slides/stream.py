@@ -114,7 +114,7 @@ def _blocks(
                     break
                 slot, corners = next(free), plan.coords[rows]
                 block = Block(slide, plan, rows, ring.tiles(slot, len(corners), plan.cut.side_px))
-                yield block, pool.submit(worker.read_block, slide.path, plan.cut, corners, slot)
+                yield block, pool.submit(worker.read_block, slide, plan.cut, corners, slot)
 
     work = submitted()
     pending = deque(islice(work, slots))

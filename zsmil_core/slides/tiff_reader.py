@@ -1,11 +1,12 @@
 """TIFF-based slides, opened by tiffslide."""
 
 import math
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage, TiffPageSeries
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 from tiffslide import TiffSlide
 
 from zsmil_core.shared.entries import Ints, Pixels
@@ -16,35 +17,47 @@ from zsmil_core.slides.reader import WHITE, Reader, Scale, on_white
 from zsmil_core.slides.stored_tiles import StoredTiles
 
 _MICRONS_IN = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_NO_SCENE = re.compile("label|macro|thumbnail|overview|preview|map", re.IGNORECASE)
+_LARGER_THAN_A_LABEL = 4096 * 4096
 _CONVERTS_YCBCR = (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
 
 
 class TiffReader(Reader):
     """Decodes stored tiles directly where it can, and asks tiffslide for the other layouts."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, series: int | None) -> None:
         self._slide = TiffSlide(path)
         try:
-            self._describe()
+            self._describe(series or 0)
+            if series is None:
+                _check_one_scene(self._slide.ts_tifffile)
         except BaseException:
             self.close()
             raise
 
-    def _describe(self) -> None:
+    def _describe(self, number: int) -> None:
         file = self._slide.ts_tifffile
-        series = file.series[0]
+        if number >= len(file.series):
+            raise SlideError(f"it has no series {number}. Check that it is the file that QuPath opened.")
+        series = file.series[number]
         _check_colour(series)
-        properties = self._slide.properties
-        self.width, self.height = self._slide.dimensions
+        if len(series.shape) > 3:
+            if file.is_ndpi:
+                raise NotImplementedError("OpenSlide knows which plane is in focus")
+            raise SlideError("it is a stack of several pictures. Export the one that is in focus, and give that.")
+        pages = [level.keyframe for level in series.levels]
+        self._stored = [StoredTiles(p) if isinstance(p, TiffPage) and StoredTiles.accepts(p) else None for p in pages]
+        if number == 0 and series.axes != "SYX":  # tiffslide describes only the first series, and no planar RGB
+            properties, sizes = self._slide.properties, list(self._slide.level_dimensions)
+            tagged = parse_mpp(properties["tiffslide.mpp-x"], properties["tiffslide.mpp-y"])
+        elif all(self._stored):
+            tagged, sizes = None, [(page.imagewidth, page.imagelength) for page in pages]
+        else:
+            raise NotImplementedError(f"series {number}, with the axes {series.axes}, is not supported")
+        self.width, self.height = sizes[0]
         self.bounds = Box(0, 0, self.width, self.height)
-        self.downsamples = tuple(map(_whole_if_rounded, self._slide.level_dimensions, self._slide.level_downsamples))
-        self.stated_mpp = _ome_mpp(file.ome_metadata) or parse_mpp(
-            properties["tiffslide.mpp-x"], properties["tiffslide.mpp-y"]
-        )
-        self._stored = [
-            StoredTiles(page) if isinstance(page := level.keyframe, TiffPage) and StoredTiles.accepts(page) else None
-            for level in series.levels
-        ]
+        self.downsamples = tuple(_downsample(sizes[0], size) for size in sizes)
+        self.stated_mpp = _ome_mpp(file.ome_metadata, number) or tagged
 
     def close(self) -> None:
         self._slide.close()
@@ -76,15 +89,36 @@ def _check_colour(series: TiffPageSeries) -> None:
         raise NotImplementedError(f"tiffslide does not convert {PHOTOMETRIC(page.photometric).name} to RGB")
 
 
-def _whole_if_rounded(level_size: tuple[int, int], downsample: float) -> float:
+def _check_one_scene(file: TiffFile) -> None:
+    """Refuse to call a slide from the first of its scenes alone."""
+    first, *others = [
+        (series.keyframe.imagewidth, series.keyframe.imagelength)
+        for number, series in enumerate(file.series)
+        if number == 0 or not _NO_SCENE.search(series.name or "")
+    ]
+
+    def is_scene(width: int, height: int) -> bool:
+        is_level = (
+            not file.is_ome and width < first[0] and math.isclose(width * first[1], height * first[0], rel_tol=0.02)
+        )
+        return not is_level and width * height >= min(first[0] * first[1] / 10, _LARGER_THAN_A_LABEL)
+
+    if scenes := sum(is_scene(*size) for size in others):
+        raise SlideError(
+            f"it holds {scenes + 1} scenes. Save each as a file of its own, or, for OME-TIFF, add it to a QuPath "
+            "project, where each is an image."
+        )
+
+
+def _downsample(full: tuple[int, int], level: tuple[int, int]) -> float:
     """Return 4 for 4.0003: a level's size is rounded to whole pixels, but its pixels are not stretched."""
-    whole = round(downsample)
-    return float(whole) if abs(downsample - whole) <= whole / min(level_size) else downsample
+    ratio = (full[0] / level[0] + full[1] / level[1]) / 2
+    return float(round(ratio)) if abs(ratio - round(ratio)) <= round(ratio) / min(level) else ratio
 
 
-def _ome_mpp(xml: str | None) -> StatedMpp:
+def _ome_mpp(xml: str | None, series: int) -> StatedMpp:
     """OME-TIFF keeps its pixel size in XML, which tiffslide does not read."""
-    pixels = ElementTree.fromstring(xml).find(".//{*}Pixels") if xml else None
+    pixels = ElementTree.fromstring(xml).findall(".//{*}Pixels")[series] if xml else None
     if pixels is None or not (size := parse_mpp(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY"))):
         return None
     unit_x, unit_y = (_MICRONS_IN.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0.0) for axis in "XY")

@@ -1,6 +1,7 @@
 """Finding tissue as CLAM does, by saturation, with every size in physical units."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -22,7 +23,9 @@ _SURVIVES_BLUR = 0.75
 """The share of the smallest fragment's area that is left inside its outline after the median blur."""
 _BLACK = 32
 """Below this brightness, saturation is only compression noise."""
-_CHUNK_PX = 2048
+_FAINT_TINT, _STRONGEST_TINT = 4 / 255, 20 / 255
+"""The saturations between which the brightest part of a slide is taken for tinted glass, and not for pale tissue."""
+_CHUNK_PX = 1024
 
 
 @dataclass(frozen=True)
@@ -69,30 +72,56 @@ def find_tissue(reader: Reader, slide_mpp: float) -> Tissue:
 
 
 def _saturation(reader: Reader, slide_mpp: float) -> Pixels:
-    """Return the saturation within the bounds at `MASK_MPP`, reading a chunk at a time whatever the pyramid."""
-    bounds, step = reader.bounds, MASK_MPP / slide_mpp
-    scale = reader.scale_for(step)
-    plane = np.empty((math.ceil(bounds.height / step), math.ceil(bounds.width / step)), np.uint8)
-    chunk = max(1, int(_CHUNK_PX * min(1, scale.downsample / step) / 2))
+    """Return the saturation within the bounds at `MASK_MPP`. Where the glass is tinted, it is taken as white."""
+    step = MASK_MPP / slide_mpp
+    plane = np.empty((math.ceil(reader.bounds.height / step), math.ceil(reader.bounds.width / step)), np.uint8)
+    samples = []
+    for window, pixels in _chunks(reader, step, plane.shape):
+        plane[window] = _saturation_of(pixels)
+        samples.append(pixels[::4, ::4].reshape(-1, 3))
+    glass = _glass(np.concatenate(samples))
+    if 1 - glass.min() / glass.max() >= _FAINT_TINT:
+        for window, pixels in _chunks(reader, step, plane.shape):
+            balanced = (pixels * (glass.min() / glass)).round().astype(np.uint8)
+            plane[window] = np.minimum(plane[window], _saturation_of(balanced))  # unscanned areas stay white
+    return plane
+
+
+def _saturation_of(pixels: np.ndarray) -> np.ndarray:
+    _, saturation, value = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV))
+    return np.asarray(saturation * (value >= _BLACK))
+
+
+def _glass(colours: np.ndarray) -> np.ndarray:
+    """Return the colour of bare glass, or white if none shows. Raises `SlideError` for a dark field."""
+    grey = cv2.cvtColor(colours[None], cv2.COLOR_RGB2GRAY)[0]
+    if (grey >= 100).sum() < 0.05 * (grey > 0).sum():
+        raise SlideError("it is dark throughout, as a fluorescence scan is. zsmil reads brightfield slides only.")
+    scanned = (grey >= 100) & (grey < 254)
+    if scanned.any():
+        glass = np.median(colours[scanned & (grey >= np.percentile(grey[scanned], 90))], axis=0)
+        if glass.min() >= (1 - _STRONGEST_TINT) * glass.max():
+            return np.asarray(glass)
+    return np.ones(3)
+
+
+def _chunks(reader: Reader, step: float, shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+    """Yield the bounds at `step` level-0 pixels a pixel, in chunks, so that no pyramid is needed."""
+    bounds, scale = reader.bounds, reader.scale_for(step)
+    chunk = max(1, int(_CHUNK_PX * min(1, scale.downsample / step)))
 
     def spans(start: int, length: int, count: int) -> list[tuple[slice, int, int]]:
         edges = [*range(0, count, chunk), count]
         places = [round((start + edge * length / count) / scale.downsample) for edge in edges]
         return [(slice(*e), p, max(1, q - p)) for e, (p, q) in zip(pairwise(edges), pairwise(places), strict=True)]
 
-    brightness = np.zeros(256)
     for (rows, y, height), (columns, x, width) in product(
-        spans(bounds.y, bounds.height, plane.shape[0]), spans(bounds.x, bounds.width, plane.shape[1])
+        spans(bounds.y, bounds.height, shape[0]), spans(bounds.x, bounds.width, shape[1])
     ):
         pixels = np.empty((1, height, width, 3), np.uint8)
         reader.fill(scale, np.array([[x, y]]), pixels)
-        small = cv2.resize(pixels[0], plane[rows, columns].shape[::-1], interpolation=cv2.INTER_AREA)
-        _, saturation, value = cv2.split(cv2.cvtColor(small, cv2.COLOR_RGB2HSV))
-        plane[rows, columns] = saturation * (value >= _BLACK)
-        brightness += cv2.calcHist([cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)], [0], None, [256], [0, 256]).ravel()
-    if brightness[100:].sum() < 0.05 * brightness[1:].sum():
-        raise SlideError("it is dark throughout, as a fluorescence scan is. zsmil reads brightfield slides only.")
-    return plane
+        size = columns.stop - columns.start, rows.stop - rows.start
+        yield (rows, columns), cv2.resize(pixels[0], size, interpolation=cv2.INTER_AREA)
 
 
 def _fragments(mask: Pixels) -> list[list[np.ndarray]]:

@@ -36,20 +36,20 @@ def start(ring: Ring, lifeline: Connection) -> None:
 
 
 def plan(slide: Slide, tiling: Tiling, fingerprints: Fingerprints) -> Plan:
-    with _reading(slide.path) as reader:
+    with _reading(slide) as reader:
         return plan_slide(slide, reader, tiling, fingerprints)
 
 
-def read_block(path: Path, cut: Cut, corners_level0: Ints, slot: int) -> None:
-    with _reading(path) as reader:
+def read_block(slide: Slide, cut: Cut, corners_level0: Ints, slot: int) -> None:
+    with _reading(slide) as reader:
         cut.fill(reader, corners_level0, _ring.tiles(slot, len(corners_level0), cut.side_px))
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[Reader]:
+def _reading(slide: Slide) -> Iterator[Reader]:
     """Yield the open slide, and turn whatever a reader raises into that slide's failure."""
     try:
-        yield _open(path)
+        yield _open(slide.path, slide.series)
     except SlideError:
         raise
     except Exception as error:
@@ -57,10 +57,10 @@ def _reading(path: Path) -> Iterator[Reader]:
 
 
 @lru_cache(maxsize=3)
-def _open(path: Path) -> Reader:
+def _open(path: Path, series: int | None) -> Reader:
     from zsmil_core.slides.opening import open_slide  # the parent imports this module, and needs no reader
 
-    return open_slide(path)
+    return open_slide(path, series)
 
 
 def _exit_with_parent(lifeline: Connection) -> None:

@@ -1,0 +1,45 @@
+"""The script in a project's menu: our Groovy sources in one file, with the path of zsmil."""
+
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from qupath_plugin.java import GROOVY
+from zsmil_core.shared.errors import RefusedError
+from zsmil_core.shared.files import write_whole
+
+_FIRST_LINE = "// Written by `zsmil install-script`, which replaces this file. To change it, save a copy.\n"
+_SOURCES = ("Heatmaps.groovy", "Bridge.groovy", "Window.groovy")
+
+
+def install_script(project_folder: Path) -> Path:
+    path = _path(project_folder)
+    if path.exists() and not _is_ours(path):
+        raise RefusedError(f"{path} is not zsmil's script. Rename it, and run this again.")
+    program = shutil.which("zsmil", path=sysconfig.get_path("scripts")) or Path(sys.argv[0]).absolute()
+    # In ASCII, the path survives whatever encoding QuPath reads the script in.
+    literal = "".join(c if c.isascii() and c not in "\\'" else _escaped(c) for c in str(program))
+    sources = "\n".join((GROOVY / name).read_text(encoding="utf-8") for name in _SOURCES)
+    write_whole(path, f"{_FIRST_LINE}{sources}\nZsmilWindow.show('{literal}')\n".encode())
+    return path
+
+
+def remove_script(project_folder: Path) -> None:
+    if (path := _path(project_folder)).exists() and _is_ours(path):
+        path.unlink()
+
+
+def _path(project_folder: Path) -> Path:
+    return project_folder / "scripts" / "zsmil.groovy"
+
+
+def _is_ours(path: Path) -> bool:
+    return path.read_bytes().startswith(_FIRST_LINE.strip().encode())
+
+
+def _escaped(character: str) -> str:
+    if character.isascii():
+        return "\\" + character
+    units = character.encode("utf-16-be").hex()
+    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))

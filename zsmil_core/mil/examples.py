@@ -1,0 +1,59 @@
+"""Labelled bags: each labelled slide, and the tiles inside each labelled outline."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from zsmil_core.cohort.selection import select_tiles
+from zsmil_core.features.supply import FeatureSupply
+from zsmil_core.shared.entries import Entry, Failure, Floats, Ints
+from zsmil_core.shared.errors import RefusedError, SlideError
+from zsmil_core.shared.events import Notice, OnEvent, some_of
+from zsmil_core.shared.files import digest
+from zsmil_core.shared.prediction import TrainingSlide
+
+
+@dataclass(frozen=True)
+class Example:
+    """A labelled bag, read when it is needed."""
+
+    features: Callable[[], Floats]
+    record: TrainingSlide
+
+
+def gather_examples(
+    entries: Sequence[Entry], supply: FeatureSupply, on_event: OnEvent
+) -> tuple[list[Example], list[Failure]]:
+    """Return the entries' bags, and the entries that turned out to be unusable."""
+    examples, failures, empty = [], [], []
+    bag_of = lru_cache(maxsize=1)(lambda number: supply.bag(entries[number]))
+
+    def features(number: int, rows: Ints) -> Floats:
+        return bag_of(number).features[rows]
+
+    for number, entry in enumerate(entries):
+        try:
+            selection, scan = select_tiles(entry, bag_of(number)), bag_of(number).origin.scan
+        except SlideError as error:
+            failures.append(Failure(entry.id, str(error)))
+            continue
+        outlines = [(region.label, rows, True) for region, rows in selection.outlines]
+        for label, rows, is_outline in [(entry.label, selection.rows, False), *outlines]:
+            if label and len(rows):
+                about = entry.id, entry.patient, label, scan.fingerprint, scan.mpp, entry.site
+                record = TrainingSlide(*about, is_outline, digest(rows.tobytes()))
+                examples.append(Example(partial(features, number, rows), record))
+            elif label:
+                empty.append(f"{label} on {entry.name or entry.id}")
+    if empty:
+        text = f"Not used: outlines with no tissue tile of their own: {some_of(empty)}."
+        on_event(Notice(text, warning=True))
+    first: dict[tuple[str, str], TrainingSlide] = {}
+    for record in (example.record for example in examples):
+        twin = first.setdefault((record.fingerprint, record.rows), record)
+        if twin.label != record.label and twin.slide_id != record.slide_id:
+            raise RefusedError(
+                f"{twin.slide_id} and {record.slide_id} are the same picture, but are labelled {twin.label} and "
+                f"{record.label}. Keep one label."
+            )
+    return examples, failures
