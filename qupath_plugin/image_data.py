@@ -68,11 +68,11 @@ class ImageData:
             raise SlideError(f"{self.path} could not be saved ({cause_of(error)}), and was left as it is.") from error
 
     def _load(self, qupath: QuPath) -> Any:
+        hierarchy = qupath.type("qupath.lib.objects.hierarchy.PathObjectHierarchy")()
+        data_type = qupath.type("qupath.lib.images.ImageData")
         if not self.exists():
             builder_type = qupath.type("qupath.lib.images.servers.ImageServerBuilder$ServerBuilder")
             builder = qupath.gson.fromJson(json.dumps(self._image.builder), builder_type.class_)
-            hierarchy = qupath.type("qupath.lib.objects.hierarchy.PathObjectHierarchy")()
-            data_type = qupath.type("qupath.lib.images.ImageData")
             return data_type(builder, hierarchy, data_type.ImageType.UNSET)
         try:
             with qupath.log() as lines:
@@ -85,6 +85,10 @@ class ImageData:
                 f"QuPath {qupath.version} cannot read all of {self.path} ({lost[0].split(' - ', 1)[-1]}), so it was "
                 "left as it is. Run zsmil from the script in the QuPath that wrote it."
             )
+        # Reading puts steps that set the image's type before its history, which would grow with every run.
+        fresh = data_type(data.getServerBuilder(), hierarchy, data.getImageType())
+        for _ in range(fresh.getHistoryWorkflow().size()):
+            data.getHistoryWorkflow().removeStep(0)
         return data
 
     def _summarise(self, qupath: QuPath, data: Any) -> None:

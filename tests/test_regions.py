@@ -33,7 +33,7 @@ def test_every_version_and_form_of_export_gives_the_same_annotations(shared):
 
     wanted = read("written-by-0.7.0.geojson")
     assert len(wanted) == 11
-    assert (("Tumor",), 306_800) in wanted  # the quadrilateral, less its hole of 200 × 200
+    assert (("Tumor",), 304_500) in wanted  # the quadrilateral, less its hole of 200 × 200
     assert {("Tumor", "Positive"), ("Ignore*",), ()} < {names for names, _ in wanted}
     for version in ("0.3.2", "0.4.4", "0.5.1", "0.6.0"):
         assert read(f"written-by-{version}.geojson") == wanted

@@ -147,7 +147,7 @@ class ZsmilBridge {
         if (resized || record.get('name').asString != entry.imageName)
             throw new IOException("the results are of another image, ${record.get('name').asString}. Run zsmil again.")
         Path file = folder.resolve(record.get('heatmap').asString)
-        String opening = Files.exists(file) ? file.withInputStream { new String(it.readNBytes(200), 'UTF-8') } : ''
+        String opening = Files.exists(file) ? file.toFile().withInputStream { new String(it.readNBytes(200), 'UTF-8') } : ''
         if (!opening.contains(record.get('key').asString))
             throw new IOException("${file} is missing or from another run. Run zsmil again.")
         return PathIO.readObjects(file)

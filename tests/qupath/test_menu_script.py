@@ -9,7 +9,8 @@ from tests import reference
 from tests.qupath.helpers import look, project_files
 
 OPEN_PROJECT = """
-def project = qupath.lib.projects.ProjectIO.loadProject(new File(folder, 'project.qpproj'), java.awt.image.BufferedImage)
+def file = new File(folder, 'project.qpproj')
+def project = qupath.lib.projects.ProjectIO.loadProject(file, java.awt.image.BufferedImage)
 def loader = new GroovyClassLoader()
 loader.parseClass(new File(folder, 'scripts/zsmil.groovy'))
 def program = evaluate(new File(folder, 'scripts/zsmil.groovy').readLines().last() - 'ZsmilWindow.show')
@@ -87,7 +88,8 @@ def test_cancel_stops_zsmil_and_changes_no_image(script, project):
     before = project_files(project / "data" / "1")
     outcome = script("""
         bridge.onLine = { if (it.startsWith('Encoding')) Thread.start { bridge.cancel() } }
-        try { bridge.run(['--encoder', encoder], null) } catch (java.util.concurrent.CancellationException e) { 'cancelled' }
+        try { bridge.run(['--encoder', encoder], null) }
+        catch (java.util.concurrent.CancellationException e) { 'cancelled' }
     """)
     assert outcome == "cancelled"
     assert project_files(project / "data" / "1") == before

@@ -54,10 +54,11 @@ def test_moved_slides_are_found_and_never_guessed(project, samples, tmp_path):
         entries(project)
 
 
-def test_one_found_file_does_not_stand_for_two_lost_ones(project):
+def test_one_found_file_does_not_stand_for_two_lost_ones(project, samples):
     with editing(project) as images:
         images[3]["serverBuilder"]["uri"] = "file:/data/other/tumor_01.svs"
-    assert ["would stand for both" in (entry.fault or "") for entry in entries(project)] == [True, False, False, True]
+    found = entries(project, slides=samples / "slides")
+    assert ["would stand for both" in (entry.fault or "") for entry in found] == [True, False, False, True]
 
 
 def test_a_published_windows_project_with_a_file_used_twice(samples):
