@@ -63,9 +63,7 @@ def with_paquo(path, drawn):
 def main(scratch):
     qupath, start = start_qupath(), time.perf_counter()
     qupath.heatmaps.result()
-    print(
-        f"QuPath {qupath.version}. Compiling our Groovy, once and beside other work: {time.perf_counter() - start:.1f} s"
-    )
+    print(f"QuPath {qupath.version}. Compiling our Groovy, once: {time.perf_counter() - start:.1f} s")
     slide, drawn, memory = inputs.write_slide(scratch / "a.svs", 16, 0.5), heatmap(10_000), []
     ours(new_project(scratch / "many", slide, IMAGES), drawn, lambda: memory.append(psutil.Process().memory_info().rss))
     print("Peak MB over images of 10,000 tiles:", {n: round(max(memory[:n]) / 1e6) for n in (20, 50, 100, IMAGES)})

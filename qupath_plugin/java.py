@@ -55,6 +55,7 @@ class QuPath:
             self.type = jpype.JClass
             with self.log():
                 import paquo.java
+                import paquo.projects  # it turns QuPath's debug output on, so it comes before the next line
 
                 paquo.java.LogManager.setWarn()
         except (OSError, RuntimeError, TypeError, ImportError) as error:

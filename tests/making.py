@@ -73,3 +73,11 @@ def write_model(folder, seed=0, preprocess=None, **changes):
     save_file(open_clip.CLIP(**config).state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": preprocess or {}}))
     return f"local-dir:{folder}"
+
+
+def writable_copy(source, target):
+    for file in filter(lambda path: path.is_file(), source.rglob("*")):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+    return target

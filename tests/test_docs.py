@@ -4,7 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-from tests import reference
+import zsmil_core
+from tests import making, reference
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
@@ -16,8 +17,15 @@ def blocks(page, language):
 def test_the_python_examples(slides, encoder, tmp_path, monkeypatch, capsys):
     shutil.copytree(encoder.removeprefix("local-dir:"), tmp_path / "model")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks("python.md", "python")), {})
+    exec("\n".join(blocks("python.md", "python")[:-1]), {})
     assert re.search(r"^d LU(AD|SC) ", capsys.readouterr().out, re.MULTILINE)
+
+
+def test_the_python_example_for_a_project(shared, encoder, tmp_path, monkeypatch):
+    shutil.copytree(encoder.removeprefix("local-dir:"), tmp_path / "model")
+    monkeypatch.chdir(making.writable_copy(shared / "data" / "qupath", tmp_path))
+    exec(blocks("python.md", "python")[-1], {"zsmil": zsmil_core})
+    assert len(reference.predictions(tmp_path / "project" / "zsmil")) == 4
 
 
 def test_the_example_sheet_and_task(zsmil_cli, slides, encoder, tmp_path):

@@ -1,15 +1,12 @@
-import shutil
-
 import pytest
+
+from tests import making
 
 
 @pytest.fixture
 def samples(shared, tmp_path):
     """A writable copy of the projects that QuPath wrote. Their slides have moved, to a folder beside them."""
-    copy = shutil.copytree(shared / "data" / "qupath", tmp_path / "sämples.v1", copy_function=shutil.copyfile)
-    for folder in (copy, *filter(lambda path: path.is_dir(), copy.rglob("*"))):
-        folder.chmod(0o755)
-    return copy
+    return making.writable_copy(shared / "data" / "qupath", tmp_path / "sämples.v1")
 
 
 @pytest.fixture

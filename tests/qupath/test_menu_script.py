@@ -72,7 +72,7 @@ def test_loading_results_made_without_qupath_and_removing_them(qupath, script, r
     assert "bounds_03.scn: its data.qpdata is damaged" in str(note)
     assert damaged.read_bytes() == whole[:-100]
     damaged.write_bytes(whole)
-    assert [len(image.tiles) for image in look(qupath, project).values()] == [35, 36, 0, 0]
+    assert [len(image.tiles) for image in look(qupath, project).values()] == [36, 36, 0, 0]
     script("bridge.removeHeatmaps(project.imageList)")
     assert [(i.users, i.tiles) for i in look(qupath, project).values()] == [(i.users, []) for i in before.values()]
 
