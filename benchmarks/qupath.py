@@ -39,7 +39,7 @@ def new_project(folder, slide, images):
 def ours(path, drawn, after_each=lambda: None):
     start, project = time.perf_counter(), Project(path)
     entries = project.cohort().entries
-    with project.opened(SimpleNamespace(task="t"), path.parent) as deliver:
+    with project.opened(SimpleNamespace(id="h", info=SimpleNamespace(task="t")), path.parent, print) as deliver:
         for entry in entries:
             deliver(entry, Result(entry.id, "LUAD", {}, False, 0), Drawn(drawn, path, "key"))
             after_each()
@@ -66,7 +66,7 @@ def main(scratch):
     print(f"QuPath {qupath.version}. Compiling our Groovy, once: {time.perf_counter() - start:.1f} s")
     slide, drawn, memory = inputs.write_slide(scratch / "a.svs", 16, 0.5), heatmap(10_000), []
     ours(new_project(scratch / "many", slide, IMAGES), drawn, lambda: memory.append(psutil.Process().memory_info().rss))
-    print("Peak MB over images of 10,000 tiles:", {n: round(max(memory[:n]) / 1e6) for n in (20, 50, 100, IMAGES)})
+    print("Peak MB over images of 10,000 tiles:", {n: round(max(memory[:n]) / 1e6) for n in (1, 20, 50, 100, IMAGES)})
     for tiles in (1_000, 50_000):
         runs = [
             [

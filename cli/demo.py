@@ -1,5 +1,6 @@
 """The demo: the ordinary main job, on drawn slides and a toy model."""
 
+import shutil
 from pathlib import Path
 
 import zsmil_core as zsmil
@@ -30,6 +31,8 @@ def run_demo(out: Path, on_event: OnEvent) -> tuple[zsmil.Summary, tuple[str, ..
         install_script(folder)
         cohort, sinks, to_see = zsmil.read_cohort(project.cohort()), [project], f"open {project.path} in QuPath"
     summary = zsmil.run(cohort, task=TASK, encoder=inputs.encoder, out=out, sinks=sinks, on_event=on_event)
+    if sinks:  # the menu script works in the project's own folder, and finds its encoder through the features
+        shutil.copytree(out / "features", cohort.default_out / "features", dirs_exist_ok=True)
     right = [
         result.prediction == inputs.truth.get(result.slide_id) for result in summary.results if not result.trained_on
     ]

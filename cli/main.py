@@ -163,5 +163,6 @@ def _stop_after_plan(source: Source, learning: Learning, debug: bool) -> None:
     with reporting(debug=debug) as on_event:
         cohort, task = source.cohort(), learning.chosen_task()
         lesson = zsmil.plan(cohort, task=task, method=learning.method, mapping=source.mapping(), on_event=on_event)
-    say(f"Dry run: {counted(len(lesson.entries), 'slide')}, {len(lesson.labelled):,} to train on. Nothing was written.")
+    usable = sum(not entry.fault for entry in lesson.labelled)
+    say(f"Dry run: {counted(len(lesson.entries), 'slide')}, {usable:,} to train on. Nothing was written.")
     raise typer.Exit

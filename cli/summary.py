@@ -31,10 +31,10 @@ def about_project(project: "Project | None", summary: "Summary") -> tuple[str, .
     at_home = summary.out.resolve() == (project.path.parent / "zsmil").resolve()
     where = "" if at_home else f"copy {summary.out} to zsmil/ in the project, "
     load = f'{where}run `zsmil install-script PROJECT` and choose "Load results made elsewhere" in that script'
-    if isinstance(project.qupath, str):
-        return (f"The project was not changed: {project.qupath}", f"To see the results in QuPath, {load}.")
+    if isinstance(project.writer, str):
+        return (f"The project was not changed: {project.writer}", f"To see the results in QuPath, {load}.")
     return (
-        f"Calls and heatmaps are in {project.path}.",
+        f"The results are in {project.path}.",
         "If it is open in QuPath now, do not save an image before File > Reload data, or its heatmap is overwritten. "
         f"QuPath also overwrites the calls when it closes the project. To get both safely, {load}.",
     )

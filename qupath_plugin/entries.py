@@ -28,7 +28,7 @@ def entries_of(images: Sequence[Image], locator: Locator) -> dict[int, Entry]:
             Slide(Path(recorded_path(uri))),
             metadata=metadata,
             name=image.name or entry_id,
-            alias=f"image {image.entry_id}",
+            alias=f"zsmil-entry-{image.entry_id}",
         )
         try:
             built, path = read_builder(image.builder), locator.find(uri)

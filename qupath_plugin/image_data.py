@@ -37,9 +37,18 @@ class ImageData:
         raise SlideError(f"{self.path} is damaged, as after a crash while saving, and was left as it is. {mend}.")
 
     def annotation_counts(self) -> dict[str, int] | None:
-        """Return the annotations of each class as QuPath's summary gives them, without Java."""
+        """Return the annotations of each class as QuPath's summary gives them, without Java.
+
+        The summary does not give the classes of TMA cores.
+        """
         with suppress(OSError, ValueError, LookupError, TypeError):
-            return dict(json.loads(self._summary.read_bytes())["hierarchy"]["annotationClassificationCounts"])
+            objects = json.loads(self._summary.read_bytes())["hierarchy"]
+            cores = (
+                {"Unclassified": objects["objectTypeCounts"]["TMA cores"]}
+                if "TMA cores" in objects["objectTypeCounts"]
+                else {}
+            )
+            return cores | dict(objects["annotationClassificationCounts"])
         return None
 
     def summary_is_current(self) -> bool:
@@ -48,7 +57,9 @@ class ImageData:
         return False
 
     def read_regions(self, qupath: QuPath) -> tuple[Region, ...]:
-        annotations = self._load(qupath).getHierarchy().getAnnotationObjects()
+        hierarchy = self._load(qupath).getHierarchy()
+        grid = hierarchy.getTMAGrid()
+        annotations = [*hierarchy.getAnnotationObjects(), *(() if grid is None else grid.getTMACoreList())]
         return parse_geojson("[" + ",".join(str(qupath.gson.toJson(one)) for one in annotations) + "]")
 
     def change(self, qupath: QuPath, edit: Callable[[Any], bool]) -> bool:
@@ -58,6 +69,8 @@ class ImageData:
             state, data = state_of(self.path), self._load(qupath)
             if not edit(data):
                 return False
+            if state and not os.access(self.path, os.W_OK):
+                raise PermissionError("it is read-only")
             replace_if_unchanged(self.path, state, lambda partial: _write(qupath, data, partial))
             self._summarise(qupath, data)
             return True

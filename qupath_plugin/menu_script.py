@@ -21,7 +21,7 @@ def install_script(project_folder: Path) -> Path:
     # In ASCII, the path survives whatever encoding QuPath reads the script in.
     literal = "".join(c if c.isascii() and c not in "\\'" else _escaped(c) for c in str(program))
     sources = "\n".join((GROOVY / name).read_text(encoding="utf-8") for name in _SOURCES)
-    write_whole(path, f"{_FIRST_LINE}{sources}\nZsmilWindow.show('{literal}')\n".encode())
+    write_whole(path, f"{_FIRST_LINE}{sources}\nZsmilWindow.show('{literal}', {{ println it }})\n".encode())
     return path
 
 

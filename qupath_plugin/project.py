@@ -1,6 +1,8 @@
 """A QuPath project: the source of a cohort, and a sink for its results."""
 
-from collections.abc import Iterator
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +20,10 @@ from zsmil_core.results.heatmap import PREFIX
 from zsmil_core.results.sinks import Deliver
 from zsmil_core.shared.entries import Cohort, Entry, Failure, Region
 from zsmil_core.shared.errors import RefusedError, SlideError
-from zsmil_core.shared.events import OnEvent, Progress, log_event
-from zsmil_core.shared.prediction import HeadInfo
+from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, log_event, some_of
+from zsmil_core.shared.prediction import Predictor
+
+_UNCLASSIFIED = "Unclassified"
 
 
 class Project:
@@ -63,31 +67,44 @@ class Project:
             return f"It is from QuPath {self._contents.version}, but the one found is {qupath.version}. Update that."
         return qupath
 
+    @cached_property
+    def writer(self) -> QuPath | str:
+        """The QuPath to write with, or why the project is only read."""
+        if isinstance(self.qupath, QuPath) and not all(
+            os.access(path, os.W_OK) for path in (self.path, self.path.parent)
+        ):
+            return "It is read-only."
+        return self.qupath
+
     def prepare_to_write(self) -> None:
         """Start what writing will need, so that it is ready when the results are."""
-        if isinstance(self.qupath, QuPath):
-            self.qupath.heatmaps  # noqa: B018
+        if isinstance(self.writer, QuPath):
+            self.writer.heatmaps  # noqa: B018
 
     @contextmanager
-    def opened(self, head: HeadInfo, out: Path) -> Iterator[Deliver]:
+    def opened(self, head: Predictor, out: Path, on_event: OnEvent) -> Iterator[Deliver]:
         """Receive one run's results. If the run is stopped, the images that got a heatmap still get their call."""
-        qupath = self.qupath if isinstance(self.qupath, QuPath) else None
-        delivery = Delivery(self.path, self._images, head.task, out, qupath)
+        delivery = Delivery(
+            self.path, self._images, head, out, self.writer if isinstance(self.writer, QuPath) else None
+        )
         (out / MANIFEST).unlink(missing_ok=True)
         try:
             yield delivery.deliver
             delivery.write_manifest()
         finally:
             delivery.write_calls()
+            if left := delivery.left_behind():
+                text = f"The results of an earlier head stay on {counted(len(left), 'image')}: {some_of(left)}."
+                on_event(Notice(f"{text} Run on all images to renew them.", warning=True))
 
     def clear(self, on_event: OnEvent = log_event) -> tuple[int, list[Failure]]:
         """Remove our tiles, metadata and script. Return how many images had tiles, and those that failed."""
-        if not isinstance(self.qupath, QuPath):
-            raise RefusedError(f"Removing heatmaps needs QuPath. {self.qupath} The menu script can remove them too.")
+        if not isinstance(self.writer, QuPath):
+            raise RefusedError(f"{self.path} cannot be cleared. {self.writer}")
         images, cleared, failures = self._contents.images, 0, []
         for number, image in enumerate(images, 1):
             try:
-                cleared += remove_heatmap(self.qupath, ImageData(self.path.parent, image))
+                cleared += remove_heatmap(self.writer, ImageData(self.path.parent, image))
             except SlideError as error:
                 failures.append(Failure(image.name, f"{image.name}: {error}"))
             on_event(Progress("Clearing", number, len(images), "images"))
@@ -97,13 +114,21 @@ class Project:
 
     def _read_regions(self, entry: Entry) -> tuple[Region, ...]:
         data = ImageData(self.path.parent, self._images[entry.id])
-        if not data.exists() or ((counts := data.annotation_counts()) == {} and data.summary_is_current()):
+        counts = data.annotation_counts()
+        if entry.regions is not None:  # an export counts, but what it lacks is not skipped in silence
+            lacking = Counter(counts) - Counter(": ".join(region.names) for region in entry.regions)
+            del lacking[_UNCLASSIFIED]
+            return entry.regions + _unread(lacking, "saved in the project, but not in the image's export")
+        if not data.exists() or (counts == {} and data.summary_is_current()):
             return ()
         if isinstance(self.qupath, QuPath):
             return data.read_regions(self.qupath)
         why = "cannot be read without QuPath; export them as GeoJSON and give --annotations DIR"
-        return tuple(
-            Region(() if name == "Unclassified" else tuple(name.split(": ")), None, why_unused=why)
-            for name, count in ({"any annotations": 1} if counts is None else counts).items()
-            for _ in range(count)
-        )
+        return _unread({"any annotations": 1} if counts is None else counts, why)
+
+
+def _unread(counts: Mapping[str, int], why: str) -> tuple[Region, ...]:
+    return tuple(
+        Region(() if name == _UNCLASSIFIED else tuple(name.split(": ")), None, why_unused=why)
+        for name in Counter(counts).elements()
+    )

@@ -15,11 +15,9 @@ def put_heatmap(qupath: QuPath, image: ImageData, heatmap: Heatmap, key: str) ->
     return image.change(qupath, lambda data: bool(heatmaps.replace(data, _tiles(heatmaps, heatmap), key)))
 
 
-def remove_heatmap(qupath: QuPath, image: ImageData) -> bool:
-    nothing = qupath.type("java.util.ArrayList")()
-    return image.exists() and image.change(
-        qupath, lambda data: bool(qupath.heatmaps.result().replace(data, nothing, ""))
-    )
+def remove_heatmap(qupath: QuPath, image: ImageData, *, of_head: str = "") -> bool:
+    """Remove our heatmap, or only that of one head, and return whether the image had to be saved."""
+    return image.exists() and image.change(qupath, lambda data: bool(qupath.heatmaps.result().remove(data, of_head)))
 
 
 def _tiles(heatmaps: Any, heatmap: Heatmap) -> Any:

@@ -1,6 +1,7 @@
 """Every layout gives the pixels that OpenSlide, or the source picture, has at that place."""
 
 from contextlib import closing
+from pathlib import Path
 
 import cv2
 import imagecodecs
@@ -66,6 +67,12 @@ def test_aperio_ycbcr_jpeg_2000_comes_out_as_rgb(tmp_path):
     tiles = [imagecodecs.jpeg2k_encode(cell, codecformat="j2k", mct=False) for cell in making.cells(ycbcr, 256)]
     path = making.write_encoded(tmp_path / "a.svs", tiles, SCENE.shape, tile=(256, 256), compression=33003)
     assert difference(read(path, [(131, 77)], 256)[0], reference.tile(openslide.OpenSlide(path), (131, 77), 256)) < 0.5
+
+
+def test_subsampled_aperio_jpeg_2000_is_converted_once(tmp_path):
+    tile = (Path(__file__).with_name("data") / "ycbcr-422.j2k").read_bytes()  # a scene, compressed by opj_compress
+    path = making.write_encoded(tmp_path / "a.svs", [tile], (256, 256, 3), tile=(256, 256), compression=33003)
+    assert difference(read(path, [(0, 0)], 256)[0], reference.tile(openslide.OpenSlide(path), (0, 0), 256)) < 1
 
 
 def test_left_out_and_transparent_areas_are_white(tmp_path):

@@ -78,7 +78,9 @@ def predict(
         head = load_head(head, device=options.get("device", "auto"))
     on_event = options.get("on_event", log_event)
     _announce(cohort, on_event)
-    entries = _named(with_classes(with_regions(cohort, on_event), head.info.classes, mapping or {}), only)
+    entries = _named(
+        with_classes(with_regions(cohort, on_event), head.info.classes, mapping or {}, warn=on_event), only
+    )
     for notice in describe_regions(entries):
         on_event(notice)
     with start_job(cohort, options, head) as job:

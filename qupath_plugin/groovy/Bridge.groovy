@@ -14,6 +14,8 @@ class ZsmilBridge {
     /** Returns the images that are open in viewers. They are changed in memory, and the user saves them. */
     final Closure<List<ImageData>> openImages
     Closure onLine = { String line -> println line }
+    /** Saving a project that QuPath has closed and opened again would undo what the user did since. */
+    Closure<Boolean> isStillOpen = { true }
 
     private volatile Process process
     private volatile boolean cancelled
@@ -45,7 +47,9 @@ class ZsmilBridge {
             if (only != null)
                 command += ['--only', alias(only)]
             List<String> lines = execute(command + options)
-            return lines.findAll { it.startsWith('Warning: ') || it.startsWith('  Failed: ') } + load(out)
+            return load(out) + ['  Failed: ', 'Head: ', 'Calls: ', 'Warning: '].collectMany { String start ->
+                lines.findAll { it.startsWith(start) }
+            }
         } finally {
             exports.toFile().deleteDir()
         }
@@ -70,10 +74,15 @@ class ZsmilBridge {
         manifest.getAsJsonArray('images').each { records[it.asJsonObject.get('entry').asString] = it.asJsonObject }
         return forEach(project.imageList.findAll { records.containsKey(it.getID()) }, 'Loading') { entry ->
             JsonObject record = records[entry.getID()]
-            List tiles = record.get('heatmap').jsonNull ? [] : readTiles(entry, record, folder)
-            String key = tiles ? record.get('key').asString : ''
-            if (tiles || entry.hasImageData() || opened(entry))
-                change(entry) { ImageData image -> ZsmilHeatmaps.replace(image, tiles, key) }
+            checkIsOf(entry, record)
+            String earlier = entry.metadata.get(prefix + 'head')
+            boolean failed = record.getAsJsonObject('metadata').has(prefix + 'error')
+            if (!record.get('heatmap').jsonNull) {
+                List tiles = readTiles(record, folder)
+                change(entry) { ImageData image -> ZsmilHeatmaps.replace(image, tiles, record.get('key').asString) }
+            } else if ((entry.hasImageData() || opened(entry)) && (failed || earlier && earlier != manifest.get('head').asString)) {
+                change(entry) { ImageData image -> ZsmilHeatmaps.remove(image, failed ? '' : earlier) }
+            }
             entry.metadata.keySet().removeIf { it.startsWith(prefix) }
             record.getAsJsonObject('metadata').entrySet().each { entry.metadata.put(it.key, it.value.asString) }
         }
@@ -82,7 +91,7 @@ class ZsmilBridge {
     /** Removes our tiles from these images. Their calls stay. */
     List<String> removeHeatmaps(List<ProjectImageEntry> entries) {
         return forEach(entries.findAll { it.hasImageData() || opened(it) }, 'Removing from') { entry ->
-            change(entry) { ImageData image -> ZsmilHeatmaps.replace(image, [], '') }
+            change(entry) { ImageData image -> ZsmilHeatmaps.remove(image, '') }
         }
     }
 
@@ -91,7 +100,7 @@ class ZsmilBridge {
     }
 
     /** zsmil knows every image by this name too, which is unique and fit for a file. */
-    private static String alias(ProjectImageEntry entry) { "image ${entry.getID()}".toString() }
+    private static String alias(ProjectImageEntry entry) { "zsmil-entry-${entry.getID()}".toString() }
 
     private int exportAnnotations(Path folder) {
         int count = 0
@@ -104,7 +113,8 @@ class ZsmilBridge {
                 throw new IOException("Save ${entry.imageName} first: its pixel size has changed.")
             if (image == null && (!entry.hasImageData() || isDamaged(entry)))
                 continue  // zsmil reports damaged data itself
-            def annotations = (image?.hierarchy ?: entry.readHierarchy()).annotationObjects
+            def hierarchy = image?.hierarchy ?: entry.readHierarchy()
+            def annotations = hierarchy.annotationObjects.toList() + (hierarchy.getTMAGrid()?.getTMACoreList() ?: [])
             PathIO.exportObjectsAsGeoJSON(folder.resolve(alias(entry) + '.geojson'), annotations,
                     PathIO.GeoJsonExportOptions.FEATURE_COLLECTION)
             count++
@@ -140,12 +150,16 @@ class ZsmilBridge {
         return lines
     }
 
-    private static List readTiles(ProjectImageEntry entry, JsonObject record, Path folder) {
-        def size = entry.serverBuilder.metadata.orElse(null)
-        boolean resized = size != null && !record.get('width').jsonNull &&
-                [size.width, size.height] != [record.get('width').asInt, record.get('height').asInt]
-        if (resized || record.get('name').asString != entry.imageName)
-            throw new IOException("the results are of another image, ${record.get('name').asString}. Run zsmil again.")
+    private static void checkIsOf(ProjectImageEntry entry, JsonObject record) {
+        def now = entry.serverBuilder.metadata.orElse(null)
+        Map<String, Number> sizes = now == null ? [:] :
+                [width: now.width, height: now.height, pixel_width: now.pixelCalibration.pixelWidth]
+        boolean sameSizes = sizes.every { key, size -> record.get(key).jsonNull || record.get(key).asDouble == size as double }
+        if (!sameSizes || !entry.getURIs().any { it.path?.endsWith('/' + record.get('file').asString) })
+            throw new IOException('the results are of another file, size or pixel size. Run zsmil again.')
+    }
+
+    private static List readTiles(JsonObject record, Path folder) {
         Path file = folder.resolve(record.get('heatmap').asString)
         String opening = Files.exists(file) ? file.toFile().withInputStream { new String(it.readNBytes(200), 'UTF-8') } : ''
         if (!opening.contains(record.get('key').asString))
@@ -182,6 +196,8 @@ class ZsmilBridge {
 
     /** Does something to each image. One that fails is noted, and the others go on. */
     private List<String> forEach(List<ProjectImageEntry> entries, String doing, Closure action) {
+        if (!isStillOpen.call())
+            throw new IOException('The project was closed meanwhile. Open it, and choose "Load results made elsewhere".')
         List<String> notes = []
         try {
             for (ProjectImageEntry entry : entries) {
@@ -196,7 +212,7 @@ class ZsmilBridge {
         } finally {
             project.syncChanges()
         }
-        return notes
+        return notes ? ["${notes.size()} of ${entries.size()} images were left as they were:".toString()] + notes : notes
     }
 
     private void stopIfCancelled() {

@@ -9,7 +9,7 @@ import qupath.lib.roi.ROIs
 /** Making, finding and replacing zsmil's tiles. The command line and the menu script both use this class. */
 @CompileStatic
 class ZsmilHeatmaps {
-    /** The image property that holds the format version, and a key for all that the heatmap was made from. */
+    /** The image property that holds the format version, and a key: the head's id and a digest of the tiles. */
     static final String PROPERTY = 'zsmil: heatmap'
     static final String FORMAT = '1:'
 
@@ -37,6 +37,12 @@ class ZsmilHeatmaps {
                 found.add(tile)
         }
         return found
+    }
+
+    /** Removes our tiles, or with a head's id only those that it made. Returns whether that changed the image. */
+    static boolean remove(ImageData image, String head) {
+        boolean meant = head.isEmpty() || String.valueOf(image.getProperty(PROPERTY)).startsWith(FORMAT + head)
+        return meant && replace(image, new ArrayList<PathObject>(), '')
     }
 
     /** Puts these tiles in the place of our earlier ones, and returns whether that changed the image. */

@@ -5,7 +5,7 @@ class ZsmilWindow {
     static final String ALL = 'Run on all images', THIS = 'Run on this image', LOAD = 'Load results made elsewhere',
             REMOVE_THIS = 'Remove the heatmap of this image', REMOVE_ALL = 'Remove all heatmaps'
 
-    static void show(String program) {
+    static void show(String program, Closure log) {
         def qupath = type('qupath.lib.gui.QuPathGUI').getInstance()
         def dialogs = type('qupath.fx.dialogs.Dialogs')
         Project project = qupath.getProject()
@@ -13,7 +13,7 @@ class ZsmilWindow {
             dialogs.showErrorMessage('zsmil', 'Open a project first.')
             return
         }
-        def saved = java.util.prefs.Preferences.userRoot().node('zsmil')
+        def saved = java.util.prefs.Preferences.userRoot().node("zsmil/${project.path.toString().hashCode()}")
         ParameterList asked = new ParameterList()
                 .addChoiceParameter('action', 'Action', ALL, [ALL, THIS, LOAD, REMOVE_THIS, REMOVE_ALL])
                 .addStringParameter('task', 'Task', saved.get('task', ''),
@@ -33,15 +33,18 @@ class ZsmilWindow {
             return
         }
         ZsmilBridge bridge = new ZsmilBridge(program, project, { qupath.getAllViewers()*.getImageData() })
+        bridge.isStillOpen = { qupath.getProject().is(project) }
         try {
-            List<String> notes = withProgress(bridge, qupath.getStage()) {
+            List<String> notes = withProgress(bridge, qupath.getStage(), log) {
                 if (action == LOAD)
                     return bridge.load(bridge.out)
                 if (action in [REMOVE_THIS, REMOVE_ALL])
                     return bridge.removeHeatmaps(action == REMOVE_ALL ? project.imageList : [current])
                 return bridge.run(ZsmilBridge.options(task, encoder, more), action == THIS ? current : null)
             }
-            dialogs.showPlainMessage('zsmil', (['Done. Save the open images to keep the change.'] + notes.take(12)).join('\n\n'))
+            notes.each(log)
+            List<String> rest = notes.size() > 12 ? ["The other ${notes.size() - 12} notes are in the script's console."] : []
+            dialogs.showPlainMessage('zsmil', (notes.take(12) + rest + 'Save the open images to keep the change.').join('\n\n'))
         } catch (CancellationException ignored) {
             dialogs.showInfoNotification('zsmil', 'Stopped. The next run carries on from here.')
         } catch (IOException error) {
@@ -52,7 +55,7 @@ class ZsmilWindow {
     }
 
     /** Shows the latest line of output, and Cancel, while the work runs. */
-    private static List<String> withProgress(ZsmilBridge bridge, owner, Closure<List<String>> work) {
+    private static List<String> withProgress(ZsmilBridge bridge, owner, Closure log, Closure<List<String>> work) {
         def alert = null
         later {
             alert = type('javafx.scene.control.Alert').newInstance(type('javafx.scene.control.Alert$AlertType').NONE)
@@ -65,7 +68,7 @@ class ZsmilWindow {
             alert.show()
         }
         bridge.onLine = { String line ->
-            println line
+            log(line)
             later { alert.setContentText(line) }
         }
         try {

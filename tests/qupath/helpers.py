@@ -64,3 +64,10 @@ def project_files(folder):
         for path, state in reference.files_under(folder).items()
         if "zsmil" not in path.relative_to(folder).parts
     }
+
+
+def groovy(qupath, code, **variables):
+    shell = qupath.type("groovy.lang.GroovyShell")(qupath.io.class_.getClassLoader())
+    for name, value in variables.items():
+        shell.setVariable(name, value)
+    return shell.evaluate(code)

@@ -6,14 +6,14 @@ import psutil
 import pytest
 
 from tests import reference
-from tests.qupath.helpers import look, project_files
+from tests.qupath.helpers import editing, groovy, look, project_files
 
 OPEN_PROJECT = """
 def file = new File(folder, 'project.qpproj')
 def project = qupath.lib.projects.ProjectIO.loadProject(file, java.awt.image.BufferedImage)
 def loader = new GroovyClassLoader()
 loader.parseClass(new File(folder, 'scripts/zsmil.groovy'))
-def program = evaluate(new File(folder, 'scripts/zsmil.groovy').readLines().last() - 'ZsmilWindow.show')
+def program = evaluate(new File(folder, 'scripts/zsmil.groovy').readLines().last().find(/'.*'/))
 def Bridge = loader.loadClass('ZsmilBridge')
 def entry = project.imageList[3]
 def viewed = entry.readImageData()
@@ -28,13 +28,7 @@ def script(qupath, zsmil_cli, project, encoder):
     """Run Groovy with `bridge` on the project, whose fourth image is open in a viewer."""
     zsmil_cli("install-script", project)
 
-    def call(code):
-        shell = qupath.type("groovy.lang.GroovyShell")(qupath.io.class_.getClassLoader())
-        shell.setVariable("folder", str(project))
-        shell.setVariable("encoder", encoder)
-        return shell.evaluate(OPEN_PROJECT + code)
-
-    return call
+    return lambda code: groovy(qupath, OPEN_PROJECT + code, folder=str(project), encoder=encoder)
 
 
 def test_running_on_all_uses_unsaved_outlines_and_leaves_the_open_image_to_the_user(qupath, script, project):
@@ -68,7 +62,7 @@ def test_loading_results_made_without_qupath_and_removing_them(qupath, script, r
     damaged = project / "data" / "3" / "data.qpdata"
     whole = damaged.read_bytes()
     damaged.write_bytes(whole[:-100])
-    (note,) = script("bridge.load(bridge.out)")
+    _, note = script("bridge.load(bridge.out)")
     assert "bounds_03.scn: its data.qpdata is damaged" in str(note)
     assert damaged.read_bytes() == whole[:-100]
     damaged.write_bytes(whole)
@@ -104,3 +98,21 @@ def test_a_script_of_the_users_is_not_replaced(zsmil_cli, project):
     (project / "scripts" / "zsmil.groovy").write_text("mine")
     zsmil_cli("install-script", project, status=2)
     assert (project / "scripts" / "zsmil.groovy").read_text() == "mine"
+
+
+def test_results_load_under_masked_names_but_not_onto_a_changed_image(qupath, script, run, project):
+    run("--no-qupath", "--heatmaps", "none")
+    with editing(project) as images:
+        images[0]["serverBuilder"]["uri"] = images[3]["serverBuilder"]["uri"]
+        images[1]["serverBuilder"]["metadata"]["pixelCalibration"]["pixelWidth"]["value"] = 1.0
+    assert str(script("project.setMaskImageNames(true); bridge.load(bridge.out)")[0]).startswith("2 of 4")
+    called = ["zsmil: normal vs tumor: call" in image.metadata for image in look(qupath, project).values()]
+    assert called == [False, False, True, True]
+
+
+def test_a_project_that_was_closed_meanwhile_is_not_written(script, run, project):
+    run("--no-qupath")
+    before = project_files(project)
+    code = "bridge.isStillOpen = { false }; try { bridge.load(bridge.out) } catch (IOException error) { error.message }"
+    assert "closed meanwhile" in str(script(code))
+    assert project_files(project) == before

@@ -134,3 +134,22 @@ def test_on_a_machine_without_qupath(project, encoder, tmp_path):
     done = call("run", project, "--task", "nsclc")
     assert done.returncode == 2
     assert "None of the classified annotations" in done.stderr
+
+
+def test_an_export_that_lacks_saved_annotations_is_reported(run, tmp_path):
+    (tmp_path / "exports").mkdir()
+    (tmp_path / "exports" / "bounds_03.geojson").write_text("[]")
+    printed = run("--no-qupath", "--annotations", tmp_path / "exports", "--dry-run")
+    assert "1 × Tumor (saved in the project, but not in the image's export), on bounds_03.scn" in printed
+
+
+def test_a_name_that_looks_like_a_number_in_the_project_is_still_the_name(project, tmp_path):
+    with editing(project) as images:
+        images[3]["imageName"] = "Image 1"
+    (tmp_path / "a.csv").write_text("image,label\nImage 1,normal\n")
+    assert [entry.label for entry in entries(project, labels=tmp_path / "a.csv")] == [
+        "tumor",
+        "normal",
+        "tumor",
+        "normal",
+    ]

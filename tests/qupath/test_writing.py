@@ -11,7 +11,7 @@ import shapely
 import zsmil_core as zsmil
 from qupath_plugin import Project
 from tests import reference
-from tests.qupath.helpers import editing, load, look, project_files
+from tests.qupath.helpers import editing, groovy, load, look, project_files
 from zsmil_core.cohort.selection import select_tiles
 
 pytestmark = pytest.mark.usefixtures("qupath")
@@ -39,6 +39,7 @@ def test_two_runs_leave_one_heatmap_and_clear_leaves_none(qupath, run, zsmil_cli
         assert comparable(image.tiles) == comparable(reference.heatmap(project / "zsmil", IDS[number]))
         row, prefix = rows[IDS[number]], "zsmil: normal vs tumor: "
         calls = {"call": row["prediction"], "p normal": row["p_normal"], "p tumor": row["p_tumor"]}
+        calls["head"] = row["head"].removeprefix("head-")
         assert image.metadata == before[number].metadata | {prefix + key: value for key, value in calls.items()}
         summary = json.loads((project / "data" / str(number) / "summary.json").read_text())
         assert summary["hierarchy"]["nObjects"] == 1 + len(image.users) + len(image.tiles)
@@ -102,7 +103,7 @@ def test_the_users_objects_inside_our_tiles_outlive_them(qupath, run, zsmil_cli,
 def test_in_every_view_the_marker_selects_its_pixels_and_its_tile_lands_on_it(qupath, samples, encoder, tmp_path):
     """The marker is 16 px wide. At 16 µm/px it counts as tissue, and is exactly one tile of 16 px."""
     folder, before = samples / "project-transformed", look(qupath, samples / "project-transformed")
-    (tmp_path / "sizes.csv").write_text("slide_id,mpp\n" + "".join(f"image {n},16\n" for n in range(1, 8)))
+    (tmp_path / "sizes.csv").write_text("slide_id,mpp\n" + "".join(f"zsmil-entry-{n},16\n" for n in range(1, 8)))
     project = Project(folder)
     cohort = zsmil.read_cohort(project.cohort(), labels=tmp_path / "sizes.csv")
     summary = zsmil.run(cohort, task="nsclc", encoder=encoder, mpp=16, tile_size=16, sinks=[project])
@@ -149,3 +150,26 @@ def test_the_demo_makes_a_project_and_doctor_finds_qupath(qupath, zsmil_cli, tmp
     assert all(image.tiles and "zsmil: nsclc: call" in image.metadata for image in seen.values())
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert f"paquo finds {qupath.version}" in zsmil_cli("doctor")
+
+
+def test_a_run_without_heatmaps_removes_only_the_heatmap_that_it_outdates(qupath, run, project):
+    run()
+    run("--task", "rcc", "--method", "zero-shot", "--heatmaps", "none")
+    run("--heatmaps", "none")
+    assert all(image.tiles for image in look(qupath, project).values())
+    printed = run("--heatmaps", "none", "--seed", 1, "--only", "tumor_01")
+    assert "earlier head stay on 3 images" in printed
+    assert [bool(image.tiles) for image in look(qupath, project).values()] == [False, True, True, True]
+
+
+def test_classified_tma_cores_are_outlines(qupath, run, project):
+    code = """
+        def data = entry.readImageData()
+        def cores = [500, 1200].collect { qupath.lib.objects.PathObjects.createTMACoreObject(it, 700, 400, false) }
+        cores[0].pathClass = qupath.lib.objects.classes.PathClass.fromString('normal')
+        data.hierarchy.setTMAGrid(qupath.lib.objects.hierarchy.DefaultTMAGrid.create(cores, 2))
+        entry.saveImageData(data)
+    """
+    groovy(qupath, code, entry=load(qupath, project).getImageList()[3])
+    assert "normal: 1 labelled slide, 2 outlines" in run("--dry-run")
+    assert "unlabelled_04" in run("--dry-run", "--no-qupath")

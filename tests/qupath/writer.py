@@ -21,7 +21,7 @@ if __name__ == "__main__":
     entries = project.cohort().entries
     try:
         for turn in itertools.count():
-            with project.opened(SimpleNamespace(task="t"), out) as deliver:
+            with project.opened(SimpleNamespace(id="h", info=SimpleNamespace(task="t")), out, print) as deliver:
                 for entry in entries:
                     deliver(entry, Result(entry.id, str(turn), {}, False, TILES), Drawn(heatmap, out, str(turn)))
             if turn == 0:

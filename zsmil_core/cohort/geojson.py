@@ -12,6 +12,7 @@ from shapely.errors import ShapelyError
 
 from zsmil_core.shared.entries import Region
 from zsmil_core.shared.errors import RefusedError, cause_of
+from zsmil_core.shared.names import column_key
 
 ENDINGS = (".geojson.gz", ".geojson.zip", ".json.gz", ".geojson", ".json", ".zip")
 
@@ -37,18 +38,24 @@ def read_geojson(path: Path) -> tuple[Region, ...]:
         AttributeError,
         ShapelyError,
     ) as error:
-        raise RefusedError(f"{path} is not GeoJSON from QuPath ({cause_of(error)}). Export it again.") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else cause_of(error)
+        raise RefusedError(f"{path} is not GeoJSON from QuPath ({cause}). Export it again.") from error
 
 
 def parse_geojson(content: str | bytes) -> tuple[Region, ...]:
-    """Return the annotations of a FeatureCollection, a list or a lone Feature. Detections and tiles are not labels."""
+    """Return the annotations of a FeatureCollection, a list or a lone Feature.
+
+    A classified TMA core counts as one. Detections and tiles are not labels.
+    """
     parsed = json.loads(content)  # the standard library's, as it alone takes the bare NaN of QuPath 0.3 and 0.4
     features = parsed if isinstance(parsed, list) else [parsed] if parsed["type"] == "Feature" else parsed["features"]
     regions = []
     for feature in features:
         properties = feature.get("properties") or {}
-        if str(properties.get("objectType", properties.get("object_type", "annotation"))).lower() == "annotation":
-            regions.append(_region(_names(properties.get("classification")), feature["geometry"]))
+        kind = column_key(properties.get("objectType", properties.get("object_type", "annotation")))
+        names = _names(properties.get("classification"))
+        if kind == "annotation" or (kind == "tmacore" and names):
+            regions.append(_region(names, feature["geometry"]))
     return tuple(regions)
 
 

@@ -48,6 +48,10 @@ def gather_examples(
     if empty:
         text = f"Not used: outlines with no tissue tile of their own: {some_of(empty)}."
         on_event(Notice(text, warning=True))
+    # An image that is in the project twice, or an outline around all of a labelled slide, teaches once.
+    examples = list({(e.record.fingerprint, e.record.rows, e.record.label): e for e in reversed(examples)}.values())[
+        ::-1
+    ]
     first: dict[tuple[str, str], TrainingSlide] = {}
     for record in (example.record for example in examples):
         twin = first.setdefault((record.fingerprint, record.rows), record)

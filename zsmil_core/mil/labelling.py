@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from zsmil_core.cohort.roles import Vocabulary
 from zsmil_core.shared.entries import Cohort, Entry
 from zsmil_core.shared.errors import RefusedError, SlideError
-from zsmil_core.shared.events import OnEvent, Progress, counted, some_of
+from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, some_of
 from zsmil_core.shared.names import is_missing, name_key
 
 
@@ -17,7 +17,7 @@ def with_regions(cohort: Cohort, on_event: OnEvent) -> list[Entry]:
     entries = []
     for number, entry in enumerate(cohort.entries, 1):
         try:
-            if entry.regions is None and not entry.fault:
+            if not entry.fault:
                 entry = replace(entry, regions=cohort.read_regions(entry))
         except SlideError as error:
             entry = replace(entry, fault=str(error))
@@ -27,10 +27,12 @@ def with_regions(cohort: Cohort, on_event: OnEvent) -> list[Entry]:
     return entries
 
 
-def with_classes(entries: Sequence[Entry], classes: Sequence[str], mapping: Mapping[str, str]) -> list[Entry]:
+def with_classes(
+    entries: Sequence[Entry], classes: Sequence[str], mapping: Mapping[str, str], *, warn: OnEvent | None = None
+) -> list[Entry]:
     """Return the entries with each label spelled as its class is, and each annotation in its role.
 
-    An image's label that is no class is refused.
+    An image's label that is no class is refused, or, where nothing is trained, passed over with a notice to `warn`.
     """
     vocabulary = Vocabulary(classes, mapping)
     matched, unknown = [], []
@@ -43,6 +45,9 @@ def with_classes(entries: Sequence[Entry], classes: Sequence[str], mapping: Mapp
     if unknown:
         counts = Counter(entry.label for entry in unknown)
         listed = some_of([f"{label!r} on {counted(count, 'slide')}" for label, count in counts.items()])
+        if warn:
+            warn(Notice(f"Not used: labels that are not among the classes: {listed}.", warning=True))
+            return matched
         by_key = {name_key(name): name for name in classes}
         near = get_close_matches(name_key(unknown[0].label or ""), by_key, n=1)
         raise RefusedError(

@@ -48,7 +48,7 @@ def plan_lesson(
 ) -> Lesson:
     """Tell the user what was found and what is not used, and refuse labels that cannot teach what was asked."""
     task = _task_of_labels(entries, mapping) if task is None else task if isinstance(task, Task) else load_task(task)
-    entries = with_classes(entries, list(task.classes), mapping)
+    entries = with_classes(entries, list(task.classes), mapping, warn=on_event if method == "zero-shot" else None)
     for notice in (*_describe_classes(task, entries), *describe_regions(entries)):
         on_event(notice)
     labelled = [] if method == "zero-shot" else [entry for entry in entries if classes_taught(entry)]
@@ -111,6 +111,7 @@ def _task_of_labels(entries: Sequence[Entry], mapping: Mapping[str, str]) -> Tas
     if len(classes) < 2:
         raise RefusedError(
             f"No task is given, and the labels name {f'only {classes[0]}' if classes else 'no class'}. Give --task, "
-            'such as --task nsclc, or each class as --class "NAME=description", or label a second class.'
+            'such as --task nsclc, or each class as --class "NAME=description", or label a second class. '
+            'To make a class of a stock one, give --map "Stroma=Stroma".'
         )
     return task_from_labels(classes)

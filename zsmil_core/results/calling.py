@@ -53,7 +53,7 @@ def call_entries(
     on_event(Progress("Predicting", 0, len(entries), "slides"))
     out.drop_heatmaps_of_other_heads(head.id)
     with ExitStack() as stack:
-        receivers = [stack.enter_context(sink.opened(head.info, out.path)) for sink in sinks]
+        receivers = [stack.enter_context(sink.opened(head, out.path, on_event)) for sink in sinks]
         for number, entry in enumerate(entries, 1):
             outcome, drawn = (failed[entry.id], None) if entry.id in failed else call(entry)
             outcomes[entry.id] = _deliver(receivers, entry, outcome, drawn)

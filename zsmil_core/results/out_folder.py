@@ -71,7 +71,9 @@ class OutFolder:
         """Return what this command moved or deleted."""
         kept = [Notice(f"The earlier {some_of(self._retired)}: moved to {self._history}.")] if self._retired else []
         gone = sorted(name for name in self._dropped if not self.heatmap(name).exists())
-        text = f"Earlier heatmaps that are not this run's were deleted: {some_of(gone)}. `zsmil predict` draws them."
+        text = (
+            f"Earlier heatmap files that are not this run's were deleted: {some_of(gone)}. `zsmil predict` draws them."
+        )
         return kept + ([Notice(text)] if gone else [])
 
     def save_predictions(self, content: bytes) -> None:

@@ -8,7 +8,8 @@ from typing import Protocol
 
 from zsmil_core.results.heatmap import Heatmap
 from zsmil_core.shared.entries import Entry, Failure
-from zsmil_core.shared.prediction import HeadInfo, Result
+from zsmil_core.shared.events import OnEvent
+from zsmil_core.shared.prediction import Predictor, Result
 
 
 @dataclass(frozen=True)
@@ -25,5 +26,5 @@ Deliver = Callable[[Entry, Result | Failure, Drawn | None], None]
 
 
 class Sink(Protocol):
-    def opened(self, head: HeadInfo, out: Path) -> AbstractContextManager[Deliver]:
+    def opened(self, head: Predictor, out: Path, on_event: OnEvent) -> AbstractContextManager[Deliver]:
         """Return the receiver of one run's outcomes."""

@@ -72,7 +72,7 @@ class Entry:
     """One more name that it answers to."""
     view: View = field(default_factory=View)
     regions: tuple[Region, ...] | None = None
-    """None until they are read."""
+    """None until they are read, from an export or from the source."""
     fault: str | None = None
     """Why it cannot be used, if that is known before the slide is opened."""
 
@@ -84,8 +84,8 @@ class Cohort:
     entries: tuple[Entry, ...]
     default_out: Path
     notices: tuple[Notice, ...] = ()
-    read_regions: Callable[[Entry], tuple[Region, ...]] = lambda entry: ()
-    """Reads the annotations that the source itself keeps. Raises `SlideError`."""
+    read_regions: Callable[[Entry], tuple[Region, ...]] = lambda entry: entry.regions or ()
+    """Returns an entry's annotations, with those that the source itself keeps. Raises `SlideError`."""
 
 
 @dataclass(frozen=True)

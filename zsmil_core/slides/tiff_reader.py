@@ -37,6 +37,8 @@ class TiffReader(Reader):
 
     def _describe(self, number: int) -> None:
         file = self._slide.ts_tifffile
+        if not file.series:
+            raise ValueError("it holds no picture")
         if number >= len(file.series):
             raise SlideError(f"it has no series {number}. Check that it is the file that QuPath opened.")
         series = file.series[number]
