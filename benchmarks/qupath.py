@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import loky
 import numpy as np
 import psutil
 import shapely
@@ -65,7 +66,9 @@ def main(scratch):
     qupath.heatmaps.result()
     print(f"QuPath {qupath.version}. Compiling our Groovy, once: {time.perf_counter() - start:.1f} s")
     slide, drawn, memory = inputs.write_slide(scratch / "a.svs", 16, 0.5), heatmap(10_000), []
-    ours(new_project(scratch / "many", slide, IMAGES), drawn, lambda: memory.append(psutil.Process().memory_info().rss))
+    # Making a project opens its slides, so that is done in another process.
+    many = loky.get_reusable_executor(1).submit(new_project, scratch / "many", slide, IMAGES).result()
+    ours(many, drawn, lambda: memory.append(psutil.Process().memory_info().rss))
     print("Peak MB over images of 10,000 tiles:", {n: round(max(memory[:n]) / 1e6) for n in (1, 20, 50, 100, IMAGES)})
     for tiles in (1_000, 50_000):
         runs = [

@@ -50,8 +50,11 @@ class QuPath:
         jar = next(self.folder.glob("qupath-core-[0-9]*.jar"), None)
         if jar is None or release_of(jar.name) < OLDEST:
             raise NoQuPathError(f"The QuPath in {self.folder} is too old to save an image safely. {HOW_TO_GET}")
+        # The default collector lets the heap creep up from image to image. Java refuses to be given two.
+        collector = [] if any(option.endswith("GC") for option in found.jvm_options) else ["-XX:+UseSerialGC"]
+        options = [*found.jvm_options, *_OPTIONS, *collector]
         try:
-            self.version = str(start_jvm(lambda: found._replace(jvm_options=[*found.jvm_options, *_OPTIONS])))
+            self.version = str(start_jvm(lambda: found._replace(jvm_options=options)))
             self.type = jpype.JClass
             with self.log():
                 import paquo.java
