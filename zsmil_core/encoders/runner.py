@@ -62,7 +62,7 @@ class Runner:
         """Compile the tower when the next batch comes. If that cannot be done, it goes on uncompiled."""
         if self._precision_is_settled and not self._compile_was_tried:
             self._compile_was_tried = True
-            self._on_event(Notice("Compiling the encoder, which takes a minute and pays on a cohort of this size."))
+            self._on_event(Notice("Compiling the encoder for this large cohort, which can take a minute."))
             with self._or_uncompiled():
                 self._compiled = torch.compile(self._tower, dynamic=False)
 

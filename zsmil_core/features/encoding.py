@@ -15,7 +15,7 @@ from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.stream import Block, Unread, stream_tiles
 
 COMPILE_FROM_TILES = 1_000_000
-"""With this many tiles still to do, compiling for CUDA wins back the time that it takes."""
+"""With this many tiles still to do, compiling for CUDA should win back the time that it takes."""
 
 
 def encode_slides(
