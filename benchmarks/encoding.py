@@ -19,7 +19,7 @@ def main(scratch):
     device = pick_device(args.device)
     tiles = 400 if device.type == "cpu" else 60_000
     encoder = inputs.write_model(scratch / "model", args.architecture)
-    slides = args.slides or [inputs.write_slide(scratch / f"{mpp}.svs", tiles, mpp) for mpp in (0.5, 0.25, 0.2527)]
+    slides = args.slides or inputs.write_slides(scratch, tiles)
     print(f"{args.architecture} on {device}, ours in {fast_dtype(device)}; tiles/s")
     print("µm/px    tiles  usual loop      ours   ratio  mean cosine")
     for number, path in enumerate(slides):

@@ -43,6 +43,11 @@ def write_slide(path, tiles, mpp):
     return path
 
 
+def write_slides(folder, tiles):
+    """One slide at 20x, one at 40x, and one at 40x whose tiles fall between the decoded pixels."""
+    return [write_slide(folder / f"{mpp}.svs", tiles, mpp) for mpp in (0.5, 0.25, 0.2527)]
+
+
 def write_model(folder, architecture="ViT-B-16", **changes):
     """Save one of open_clip's architectures with random weights, and return its `--encoder` name."""
     import open_clip

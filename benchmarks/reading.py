@@ -48,7 +48,7 @@ def main(scratch):
     args = parser.parse_args()
     device = pick_device(args.device)
     runner = Runner(find_encoder(inputs.write_small_model(scratch / "model")), 256, device, print)
-    slides = args.slides or [inputs.write_slide(scratch / f"{mpp}.svs", 14_400, mpp) for mpp in (0.5, 0.25, 0.2527)]
+    slides = args.slides or inputs.write_slides(scratch, 14_400)
     print(
         f"tiles/s, median of {args.repeats}\nµm/px    tiles  usual loop   ours, decoded   ours, model input on {device}"
     )

@@ -28,7 +28,7 @@ def about_project(project: "Project | None", summary: "Summary") -> tuple[str, .
     """Return how to see the results in QuPath."""
     if project is None:
         return ()
-    at_home = summary.out.resolve() == (project.path.parent / "zsmil").resolve()
+    at_home = summary.out.resolve() == project.default_out.resolve()
     where = "" if at_home else f"copy {summary.out} to zsmil/ in the project, "
     load = f'{where}run `zsmil install-script PROJECT` and choose "Load results made elsewhere" in that script'
     if isinstance(project.writer, str):

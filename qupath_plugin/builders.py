@@ -1,13 +1,12 @@
 """What a project's `serverBuilder` says: which file an image is, and how its coordinates relate to the file's."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.provenance import Box
 from zsmil_core.shared.view import View
-from zsmil_core.slides.pixel_size import is_believable, parse_mpp
+from zsmil_core.slides.pixel_size import is_believable, parse_mpp, square_mpp
 
 _QUARTER_TURNS = {"ROTATE_NONE": 0, "ROTATE_90": 1, "ROTATE_180": 2, "ROTATE_270": 3}
 _WAY_OUT = "Add the slide to the project as it is, or export this image as OME-TIFF and add that."
@@ -81,8 +80,4 @@ def _mpp(calibration: dict[str, Any] | None) -> float | None:
     size = parse_mpp(*(side.get("value") if side.get("unit") in ("µm", "\u03bcm") else None for side in sides))
     if size is None or not is_believable(size):
         return None
-    if not math.isclose(*size, rel_tol=0.02):
-        raise SlideError(
-            f"its pixels are not square ({size[0]:.4g} × {size[1]:.4g} µm). Check its pixel size in QuPath."
-        )
-    return sum(size) / 2
+    return square_mpp(size, "Check its pixel size in QuPath.")

@@ -37,6 +37,7 @@ class Project:
         if path is None:
             raise RefusedError(f"{source} is not a QuPath project. Give its .qpproj file or its folder.")
         self.path, self._use_qupath = path.absolute(), use_qupath
+        self.default_out = self.path.parent / "zsmil"
         self._contents = read_project(self.path)
         self._locator = Locator(self.path, self._contents.uri, Path(slides) if slides else None)
         self._images: dict[str, Image] = {}
@@ -52,7 +53,7 @@ class Project:
         if all(entry.fault for entry in entries.values()):
             first = next(iter(entries.values()))
             raise RefusedError(f"No image of {self.path} can be used. {first.name}: {first.fault}")
-        return Cohort(tuple(entries.values()), self.path.parent / "zsmil", read_regions=self._read_regions)
+        return Cohort(tuple(entries.values()), self.default_out, read_regions=self._read_regions)
 
     @cached_property
     def qupath(self) -> QuPath | str:

@@ -18,6 +18,7 @@ class Vocabulary:
 
     def __init__(self, classes: Sequence[str], mapping: Mapping[str, str]) -> None:
         self._classes = {name_key(name): name for name in classes}
+        self._by_parts = {_key(name.split(":")): key for key, name in self._classes.items()}
         self._mapping = {_key(name.split(":")): name_key(target) for name, target in mapping.items()}
         for name, target in mapping.items():
             if name_key(target) not in self._classes | _ROLES:
@@ -54,8 +55,7 @@ class Vocabulary:
             return "region" if parts[-1] == "region*" else "ignore"
         if mapped := next((self._mapping[key] for key in (*lineage, *parts) if key in self._mapping), None):
             return mapped
-        whole = {_key(name.split(":")): key for key, name in self._classes.items()}
-        if named := next((whole[key] for key in lineage if key in whole), None):
+        if named := next((self._by_parts[key] for key in lineage if key in self._by_parts), None):
             return named
         if len(among := set(parts) & set(self._classes)) == 1:
             return among.pop()

@@ -22,7 +22,7 @@ class Selection:
 
 def select_tiles(entry: Entry, bag: Bag) -> Selection:
     """Raises `SlideError` if the view does not fit the slide, or no tile is left."""
-    side, name = bag.origin.side_level0, entry.name or entry.id
+    side, name = bag.origin.side_level0, entry.title
     try:
         centres = entry.view.from_level0(bag.coords + side / 2, bag.origin.scan)
     except SlideError as error:

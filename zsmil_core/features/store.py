@@ -54,9 +54,8 @@ class FeatureStore:
     def origins(self) -> list[Origin]:
         return [origin for same_size in self._by_slide_size.values() for _, origin in same_size]
 
-    def check_correction_is_kept(self, slide_id: str, slide: Slide) -> None:
+    def _check_correction_is_kept(self, origin: Origin | None, slide: Slide) -> None:
         """Raise `SlideError` rather than go back in silence to a pixel size that the user once corrected."""
-        origin = self.origin(slide_id)
         if origin is None or slide.mpp is not None or not is_believable(stated := origin.scan.stated_mpp):
             return
         with suppress(OSError):
@@ -67,7 +66,12 @@ class FeatureStore:
                 )
 
     def reuse(self, slide_id: str, slide: Slide, embedding: Embedding, tiling: Tiling) -> bool:
-        """Return whether these features are stored, copying them if the slide was stored under another name."""
+        """Return whether these features are stored, copying them if the slide was stored under another name.
+
+        Raises `SlideError` if they were made with a corrected pixel size that is now missing.
+        """
+        stored = self.origin(slide_id)
+        self._check_correction_is_kept(stored, slide)
 
         def holds(origin: Origin | None) -> bool:
             return (
@@ -78,7 +82,7 @@ class FeatureStore:
             )
 
         with suppress(OSError, SlideError):  # encoding meets the same fault, and reports it
-            if holds(self.origin(slide_id)):
+            if holds(stored):
                 return True
             for other, origin in self._by_slide_size.get(size_bytes(slide.path), ()):
                 if holds(origin) and (bag := read_bag(self.path(other))).origin == origin:

@@ -73,11 +73,10 @@ class FeatureSupply:
 
     def _to_encode(self, entry: Entry) -> Slide | None:
         if entry.fault:
-            raise SlideError(f"{entry.name or entry.id}: {entry.fault}")
+            raise SlideError(f"{entry.title}: {entry.fault}")
         if isinstance(entry.source, FeatureFile):
             read_origin(entry.source.path)
             return None
-        self._store.check_correction_is_kept(entry.id, entry.source)
         return None if self._store.reuse(entry.id, entry.source, self.embedding, self.tiling) else entry.source
 
     def _encode(

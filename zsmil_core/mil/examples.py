@@ -44,14 +44,15 @@ def gather_examples(
                 record = TrainingSlide(*about, is_outline, digest(rows.tobytes()))
                 examples.append(Example(partial(features, number, rows), record))
             elif label:
-                empty.append(f"{label} on {entry.name or entry.id}")
+                empty.append(f"{label} on {entry.title}")
     if empty:
         text = f"Not used: outlines with no tissue tile of their own: {some_of(empty)}."
         on_event(Notice(text, warning=True))
     # An image that is in the project twice, or an outline around all of a labelled slide, teaches once.
-    examples = list({(e.record.fingerprint, e.record.rows, e.record.label): e for e in reversed(examples)}.values())[
-        ::-1
-    ]
+    distinct: dict[tuple[str, str, str], Example] = {}
+    for example in examples:
+        distinct.setdefault((example.record.fingerprint, example.record.rows, example.record.label), example)
+    examples = list(distinct.values())
     first: dict[tuple[str, str], TrainingSlide] = {}
     for record in (example.record for example in examples):
         twin = first.setdefault((record.fingerprint, record.rows), record)

@@ -74,13 +74,13 @@ def describe_regions(entries: Sequence[Entry]) -> Iterator[Notice]:
             if region.role in _ROLES:
                 used[_ROLES[region.role]][": ".join(region.names)] += 1
             elif region.role == "unused":
-                unused[": ".join(region.names), region.why_unused].append(entry.name or entry.id)
+                unused[": ".join(region.names), region.why_unused].append(entry.title)
     for role, counts in used.items():
         yield Notice(f"{role}: {', '.join(f'{count:,} × {name}' for name, count in counts.items())}.")
     for (name, why), images in unused.items():
         what = f"{len(images):,} × {name or 'unclassified'}"
         yield Notice(f"Not used: {what} ({why}), on {some_of(list(dict.fromkeys(images)), 3)}.", warning=bool(name))
-    faults = [f"{entry.name or entry.id}: {entry.fault}" for entry in entries if entry.fault]
+    faults = [f"{entry.title}: {entry.fault}" for entry in entries if entry.fault]
     for fault in faults[:10]:
         yield Notice(f"Not used: {fault}", warning=True)
     if faults[10:]:

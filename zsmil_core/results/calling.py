@@ -71,5 +71,5 @@ def _deliver(
             deliver(entry, outcome, drawn)
         except SlideError as error:
             if isinstance(outcome, Result):
-                outcome, drawn = Failure(entry.id, f"{entry.name or entry.id}: {error}"), None
+                outcome, drawn = Failure(entry.id, f"{entry.title}: {error}"), None
     return outcome

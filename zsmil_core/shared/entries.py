@@ -76,6 +76,11 @@ class Entry:
     fault: str | None = None
     """Why it cannot be used, if that is known before the slide is opened."""
 
+    @property
+    def title(self) -> str:
+        """What messages call it."""
+        return self.name or self.id
+
 
 @dataclass(frozen=True)
 class Cohort:

@@ -28,15 +28,20 @@ def parse_mpp(x: object, y: object) -> StatedMpp:
     return stated if all(0 < value < math.inf for value in stated) else None
 
 
+def square_mpp(size: tuple[float, float], way_out: str) -> float:
+    """Return the one pixel size of x and y. Raises `SlideError` if they differ."""
+    x, y = size
+    if not math.isclose(x, y, rel_tol=0.02):
+        raise SlideError(f"its pixels are not square ({x:.4g} × {y:.4g} µm). {way_out}")
+    return (x + y) / 2
+
+
 def mpp_of(slide: Slide, stated: StatedMpp) -> float:
     """Return the user's override, else the file's own pixel size, else the user's fallback."""
     if slide.mpp is not None:
         return slide.mpp
     if stated is not None and is_believable(stated):
-        x, y = stated
-        if not math.isclose(x, y, rel_tol=0.02):
-            raise SlideError(f"its pixels are not square ({x:.4g} × {y:.4g} µm). Resample it to square pixels.")
-        return (x + y) / 2
+        return square_mpp(stated, "Resample it to square pixels.")
     if slide.fallback_mpp is not None:
         return slide.fallback_mpp
     fault = "it states no pixel size" if stated is None else f"it states an impossible pixel size, {stated[0]:.4g} µm"
