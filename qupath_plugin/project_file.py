@@ -65,6 +65,7 @@ def replace_if_unchanged(path: Path, state: tuple[int, int, int] | None, write: 
         if state_of(path) != state:
             raise ChangedMeanwhileError(f"{path} keeps changing. Close the project in QuPath, and run again.")
 
+    path = path.resolve()  # a link that the user made stays a link
     remove_partials(path.parent)
     with replacing(path, last_check=check) as partial:
         write(partial)

@@ -125,3 +125,13 @@ def test_zeroed_features_fail_once_and_are_then_made_again(encode, slides, tmp_p
 
 def test_a_new_slide_alone_takes_the_folders_encoder(encode, tmp_path):
     assert encode(making.write_svs(tmp_path / "new.svs", making.scene(768, 512, 9)), encoder=None) == 1
+
+
+def test_encoding_again_does_not_write_through_a_link_into_another_folder(encode, tmp_path):
+    stored = tmp_path / "out" / "features"
+    (tmp_path / "linked" / "features").mkdir(parents=True)
+    for path in stored.iterdir():
+        (tmp_path / "linked" / "features" / path.name).symlink_to(path)
+    before = reference.files_under(stored)
+    assert encode(out=tmp_path / "linked", mpp=1.0) == 4
+    assert reference.files_under(stored) == before

@@ -18,7 +18,6 @@ _PARTIAL_SUFFIX = ".zsmil-partial"
 @contextmanager
 def replacing(path: Path, *, last_check: Callable[[], None] = lambda: None) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` once the block and `last_check` end without an error."""
-    path = path.resolve()  # a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{digest((path.name, os.getpid()))}{_PARTIAL_SUFFIX}")
     try:
