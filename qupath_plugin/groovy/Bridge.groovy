@@ -175,7 +175,7 @@ class ZsmilBridge {
         }
         // QuPath takes damaged data for empty data, and saving that would lose what can still be rescued.
         if (isDamaged(entry))
-            throw new IOException('its data.qpdata is damaged, and was left as it is.')
+            throw new IOException('its data.qpdata is damaged or from another QuPath, and was left as it is.')
         Path data = entry.entryPath.resolve('data.qpdata')
         image = entry.hasImageData() ? PathIO.readImageData(data, entry.serverBuilder) : entry.readImageData()
         if (edit(image))
@@ -186,12 +186,18 @@ class ZsmilBridge {
         File data = entry.entryPath.resolve('data.qpdata').toFile()
         if (!data.exists())
             return new File(data.path + '.bkp').exists()
-        byte[] end = new byte[6]
-        new RandomAccessFile(data, 'r').withCloseable {
-            it.seek(Math.max(0, it.length() - end.length))
-            it.read(end)
+        // QuPath only logs a class that it lacks, and goes on without the objects. So the file is read to its end here.
+        try {
+            data.withInputStream { stream ->
+                ObjectInputStream objects = PathIO.createObjectInputStream(stream)
+                objects.readUTF()
+                while (!'EOF'.equals(objects.readObject())) {
+                }
+            }
+            return false
+        } catch (IOException | ClassNotFoundException ignored) {
+            return true
         }
-        return end.encodeHex().toString() != '740003454f46'
     }
 
     /** Does something to each image. One that fails is noted, and the others go on. */

@@ -116,3 +116,13 @@ def test_a_project_that_was_closed_meanwhile_is_not_written(script, run, project
     code = "bridge.isStillOpen = { false }; try { bridge.load(bridge.out) } catch (IOException error) { error.message }"
     assert "closed meanwhile" in str(script(code))
     assert project_files(project) == before
+
+
+def test_data_with_a_class_that_this_qupath_lacks_is_left_as_it_is(script, run, project):
+    run("--no-qupath")
+    path = project / "data" / "3" / "data.qpdata"
+    path.write_bytes(path.read_bytes().replace(b"PathAnnotationObject", b"PathAnnotationFuture"))
+    before = project_files(path.parent)
+    notes = script("bridge.load(bridge.out)")
+    assert project_files(path.parent) == before
+    assert "bounds_03.scn: its data.qpdata is damaged" in str(notes[1])
