@@ -23,6 +23,8 @@ class Embedding:
     fingerprint: str
     preprocessing: Preprocessing
     projected: bool = True
+    weights: str | None = field(default=None, compare=False)
+    """Where `--weights` found the model, so that later commands need not be told again."""
 
     def __str__(self) -> str:
         return f"{self.encoder} (fingerprint {self.fingerprint[-8:]})"
