@@ -8,6 +8,10 @@ import typer
 import zsmil_core as zsmil
 from cli.display import reporting, say
 from cli.options import (
+    Classes,
+    Comparison,
+    Model,
+    Prompts,
     DebugOption,
     DryRunOption,
     HeatmapsOption,
@@ -19,6 +23,7 @@ from cli.options import (
     with_groups,
 )
 from cli.summary import about_project, finish
+from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import counted
 
 app = typer.Typer(
@@ -27,7 +32,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_RESULTS = "predictions.csv", "heatmaps/"
+_RESULTS = "predictions.csv", "scores.csv", "heatmaps/"
 
 
 @app.command()
@@ -60,13 +65,10 @@ def run(
     with reporting(debug=debug) as on_event:
         summary = zsmil.run(
             source.cohort(),
-            task=learning.chosen_task(),
-            method=learning.method,
-            mapping=source.mapping(),
-            seed=learning.seed,
             heatmaps=heatmaps,
             only=only or (),
             sinks=source.sinks(),
+            **learning.options(source),
             **work.options(on_event),
         )
     finish(summary, *_RESULTS, "head.safetensors", "features/", closing=about_project(source.project, summary))
@@ -92,11 +94,7 @@ def train(
     with reporting(debug=debug) as on_event:
         summary = zsmil.train(
             source.cohort(),
-            task=learning.chosen_task(),
-            method=learning.method,
-            mapping=source.mapping(),
-            seed=learning.seed,
-            **work.options(on_event),
+            **learning.options(source), **work.options(on_event)
         )
     finish(summary, "head.safetensors")
 
@@ -123,6 +121,32 @@ def predict(
             **work.options(on_event),
         )
     finish(summary, *_RESULTS, closing=about_project(source.project, summary))
+
+
+@app.command()
+@with_groups
+def evaluate(source: Source, classes: Classes, comparison: Comparison, work: Work, debug: DebugOption = False) -> None:
+    """Compare heads on the labelled slides, by the paper's few-shot protocol."""
+    with reporting(debug=debug) as on_event:
+        protocol = zsmil.Protocol(**vars(comparison))
+        summary = zsmil.evaluate(source.cohort(), protocol, **classes.task_options(source), **work.options(on_event))
+    finish(summary, "draws.csv", "evaluation/")
+
+
+@app.command()
+@with_groups
+def prototypes(
+    prompts: Prompts,
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="The file to write.")],
+    debug: DebugOption = False,
+) -> None:
+    """Save a task's prototypes, so that features can be used where the model is not."""
+    with reporting(debug=debug):
+        if (task := prompts.chosen_task()) is None:
+            raise RefusedError('No task is given. Give --task, or each class as --class "NAME=description".')
+        made = zsmil.save_prototypes(task, out, encoder=model.encoder, weights=model.weights)
+    say(f"Wrote {out}: {', '.join(made.task.classes)}, in the text space of {made.embedding}.")
 
 
 @app.command()
@@ -161,8 +185,7 @@ def doctor() -> None:
 
 def _stop_after_plan(source: Source, learning: Learning, debug: bool) -> None:
     with reporting(debug=debug) as on_event:
-        cohort, task = source.cohort(), learning.chosen_task()
-        lesson = zsmil.plan(cohort, task=task, method=learning.method, mapping=source.mapping(), on_event=on_event)
+        lesson = zsmil.plan(source.cohort(), on_event=on_event, **learning.options(source))
     usable = sum(not entry.fault for entry in lesson.labelled)
     say(f"Dry run: {counted(len(lesson.entries), 'slide')}, {usable:,} to train on. Nothing was written.")
     raise typer.Exit

@@ -5,17 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 
 from typer import Argument, Option
 
-from zsmil_core.shared.choices import Heatmaps, Method
+from zsmil_core.shared.choices import Aggregator, Heatmaps, Init, Method, SplitBy
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import OnEvent
 
 if TYPE_CHECKING:
     from qupath_plugin import Project
     from zsmil_core.job import Options
+    from zsmil_core.mil import lesson
+    from zsmil_core.mil.lesson import TaskOptions
     from zsmil_core.mil.task import Task
     from zsmil_core.shared.entries import Cohort
 
@@ -24,7 +26,11 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, default: st
     return Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=default)
 
 
-_QUPATH = "QuPath"
+def _any_of(choices: Any) -> str:
+    return f"Any of {', '.join(get_args(choices))}."
+
+
+_QUPATH, _HEAD, _DRAWS = "QuPath", "Head", "Protocol"
 _SHEET, _TASK, _TILES, _WORK = "Labels", "Task", "Encoder and tiles", "Output and machine"
 HeatmapsOption = Annotated[Heatmaps, _option(_WORK, None, "For which slides heatmaps are made.", default=True)]
 OnlyOption = Annotated[list[str] | None, _option(_WORK, "SLIDE", "Call only this slide. It may be repeated.")]
@@ -55,7 +61,7 @@ class Source:
         _option(_SHEET, "NAME=CLASS", "What a label or annotation class means: a class, background, ignore or unused."),
     ] = None
     annotations: Annotated[Path | None, _option(_QUPATH, "DIR", "GeoJSON exports, each named after its image.")] = None
-    slides: Annotated[Path | None, _option(_QUPATH, "DIR", "Where the project's slides are, if they moved.")] = None
+    slides: Annotated[Path | None, _option(_TILES, "DIR", "The slides of a folder of features, or of a project that moved.")] = None
     no_qupath: Annotated[
         bool, _option(_QUPATH, None, "Start no Java and leave the project as it is.", "--no-qupath")
     ] = False
@@ -67,8 +73,6 @@ class Source:
 
         if find_project(self.source):
             return Project(self.source, slides=self.slides, use_qupath=not self.no_qupath)
-        if self.slides:
-            raise RefusedError(f"--slides is for a QuPath project, and {self.source} is none. Leave it out.")
         return None
 
     def cohort(self) -> "Cohort":
@@ -81,6 +85,7 @@ class Source:
             label_column=self.label_column,
             patient_column=self.patient_column,
             annotations=self.annotations,
+            slides=self.slides,
             slide_mpp=self.slide_mpp,
             where=self.where or (),
         )
@@ -100,16 +105,14 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Learning:
-    task: Annotated[str | None, _option(_TASK, "NAME|FILE", "nsclc, rcc, brca, or a YAML file of classes.")] = None
+class Prompts:
+    task: Annotated[str | None, _option(_TASK, "NAME|FILE", "One of `zsmil tasks`, or a YAML file of classes.")] = None
     classes: Annotated[
         list[str] | None,
         _option(
             _TASK, "NAME=WORDS", 'A class, as "LUAD=lung adenocarcinoma". Repeat for classes and synonyms.', "--class"
         ),
     ] = None
-    method: Annotated[Method | None, _option(_TASK, None, "The head.", default="zs-mil if there are labels")] = None
-    seed: Annotated[int, _option(_TASK, "N", "The same seed gives the same head.", default=True)] = 0
 
     def chosen_task(self) -> "Task | str | None":
         from zsmil_core.mil.task import task_from_classes
@@ -120,12 +123,65 @@ class Learning:
 
 
 @dataclass(frozen=True)
-class Work:
+class Classes(Prompts):
+    prototypes: Annotated[Path | None, _option(_TASK, "FILE.npz", "Ready prototypes in place of text.")] = None
+
+    def task_options(self, source: Source) -> "TaskOptions":
+        return {"task": self.chosen_task(), "prototypes": self.prototypes, "mapping": source.mapping()}
+
+
+@dataclass(frozen=True)
+class Learning(Classes):
+    method: Annotated[Method | None, _option(_HEAD, None, "The head.", default="zs-mil if there are labels")] = None
+    aggregator: Annotated[Aggregator | None, _option(_HEAD, None, "How zs-mil pools tiles.", default="abmil")] = None
+    init: Annotated[Init | None, _option(_HEAD, None, "Where zs-mil's classifier starts.", default="zero-shot")] = None
+    top_k: Annotated[int | None, _option(_HEAD, "K", "Zero-shot from each class's K best tiles.", default="all")] = None
+    seed: Annotated[int, _option(_HEAD, "N", "The same seed gives the same head.", default=True)] = 0
+
+    def options(self, source: Source) -> "lesson.Learning":
+        return {
+            **self.task_options(source),
+            "method": self.method,
+            "aggregator": self.aggregator,
+            "init": self.init,
+            "top_k": self.top_k,
+            "seed": self.seed,
+        }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    shots: Annotated[str, _option(_DRAWS, "K,...", "Labelled slides a class, or all.", default=True)] = "4,16"
+    draws: Annotated[int, _option(_DRAWS, "N", "Draws of the shots. Close methods need 50.", default=True)] = 5
+    paper: Annotated[bool, _option(_DRAWS, None, "Both of the paper's tables.", "--paper")] = False
+    method: Annotated[str, _option(_HEAD, "NAME,...", _any_of(Method), default="all")] = ""
+    aggregator: Annotated[str, _option(_HEAD, "NAME,...", _any_of(Aggregator), default="abmil")] = ""
+    init: Annotated[str, _option(_HEAD, "NAME,...", _any_of(Init), default="zero-shot")] = ""
+    top_k: Annotated[str, _option(_HEAD, "K,...", "Also zero-shot from each class's K best tiles.")] = ""
+    split_by: Annotated[SplitBy, _option(_DRAWS, None, "What is held out whole.", default=True)] = "patient"
+    folds: Annotated[int | None, _option(_DRAWS, "K", "Cross-validate.", default="one split of 70 to 30")] = None
+    split_column: Annotated[str | None, _option(_DRAWS, "NAME", "A column of train, val and test, or of folds.")] = None
+    seed: Annotated[int, _option(_DRAWS, "N", "The same seed gives the same split and draws.", default=True)] = 0
+
+
+@dataclass(frozen=True)
+class Model:
     encoder: Annotated[
         str | None,
         _option(
-            _TILES, "NAME", "An open_clip model: hf-hub:ID or local-dir:PATH.", default="that of the features or head"
+            _TILES,
+            "NAME",
+            "One of `zsmil encoders`, hf-hub:ID, local-dir:PATH or timm:NAME.",
+            default="that of the features or head, else keep",
         ),
+    ] = None
+    weights: Annotated[Path | None, _option(_TILES, "PATH", "The encoder's file or folder, in place of the hub.")] = None
+
+
+@dataclass(frozen=True)
+class Work(Model):
+    features_from: Annotated[
+        str | None, _option(_TILES, "ENCODER[:unprojected]", "What made features that do not say so themselves.")
     ] = None
     mpp: Annotated[float | None, _option(_TILES, "UM", "Microns per pixel of the tiles.", default="0.5")] = None
     tile_size: Annotated[int | None, _option(_TILES, "PX", "The side of a tile in pixels.", default="256")] = None
@@ -133,18 +189,10 @@ class Work:
         Path | None, _option(_WORK, "DIR", "The working folder.", default="zsmil/ in a project, else SOURCE-zsmil")
     ] = None
     device: Annotated[str, _option(_WORK, "NAME", "auto, cpu, cuda, cuda:N or mps.", default=True)] = "auto"
-    workers: Annotated[int | None, _option(_WORK, "N", "Processes that read tiles.", default="one a core")] = None
+    workers: Annotated[int | None, _option(_WORK, "N", "Worker processes.", default="one a core")] = None
 
     def options(self, on_event: OnEvent) -> "Options":
-        return {
-            "out": self.out,
-            "encoder": self.encoder,
-            "mpp": self.mpp,
-            "tile_size": self.tile_size,
-            "device": self.device,
-            "workers": self.workers,
-            "on_event": on_event,
-        }
+        return cast("Options", vars(self) | {"on_event": on_event})
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from zsmil_core.shared.prediction import HeadInfo
 
 _MOST_FAILURES = 20
+_MEASURES = {"balanced_accuracy": "Balanced accuracy", "auroc": "AUROC", "f1": "F1"}
 
 
 def finish(summary: "Summary", *files: str, closing: tuple[str, ...] = ()) -> None:
@@ -41,6 +42,8 @@ def about_project(project: "Project | None", summary: "Summary") -> tuple[str, .
 
 
 def _lines(summary: "Summary") -> Iterator[str]:
+    if summary.evaluation:
+        yield from (*summary.evaluation.tables.splitlines(), "")
     yield f"Slides: {summary.encoded:,} encoded, {summary.reused:,} already stored, {len(summary.failures):,} failed"
     for failure in summary.failures[: _MOST_FAILURES if summary.results else None]:
         yield f"  Failed: {failure.reason}"
@@ -55,18 +58,14 @@ def _lines(summary: "Summary") -> Iterator[str]:
 
 
 def _against_labels(summary: "Summary") -> Iterator[str]:
-    entries = {entry.id: entry for entry in summary.entries}
-    patients = {bag.patient for bag in summary.head.info.training if bag.patient} if summary.head else set()
-    unseen, misfits = [], []
-    for result in summary.results:
-        entry = entries[result.slide_id]
-        if entry.label and result.trained_on and result.prediction != entry.label:
-            misfits.append(entry.id)
-        elif entry.label and not result.trained_on and entry.patient not in patients:
-            unseen.append(result.prediction == entry.label)
-    if unseen:
-        yield f"Right on {sum(unseen):,} of {counted(len(unseen), 'labelled slide')} from patients new to the head"
-    if misfits:
+    if (score := summary.score) and score.slides:
+        yield f"Right on {score.right:,} of {counted(score.slides, 'labelled slide')} from patients new to the head"
+        yield from (f"  {_MEASURES[name]}: {figure}" for name, figure in score.measures.items())
+        if score.left_out:
+            yield f"  Left out, as the head was trained on the slide or its patient: {some_of(score.left_out)}"
+    labels = {entry.id: entry.label for entry in summary.entries if entry.label}
+    trained = [result for result in summary.results if result.trained_on and result.slide_id in labels]
+    if misfits := [result.slide_id for result in trained if result.prediction != labels[result.slide_id]]:
         yield f"Warning: the head contradicts the labels of {some_of(misfits)}, although it was trained on them."
 
 

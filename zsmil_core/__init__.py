@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from zsmil_core.cohort.reading import read_cohort as read_cohort
+    from zsmil_core.evaluation.protocol import Protocol as Protocol
     from zsmil_core.features.bag_file import read_bag as read_bag
     from zsmil_core.job import Summary as Summary
     from zsmil_core.mil.head import load_head as load_head
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from zsmil_core.shared.events import Notice as Notice
     from zsmil_core.shared.events import Progress as Progress
     from zsmil_core.workflow import encode as encode
+    from zsmil_core.workflow import evaluate as evaluate
+    from zsmil_core.workflow import save_prototypes as save_prototypes
     from zsmil_core.workflow import plan as plan
     from zsmil_core.workflow import predict as predict
     from zsmil_core.workflow import run as run
@@ -26,11 +29,12 @@ else:
         "read_cohort": "cohort.reading",
         "read_bag": "features.bag_file",
         "load_head": "mil.head",
+        "Protocol": "evaluation.protocol",
         "Summary": "job",
         "Task": "mil.task",
         **dict.fromkeys(("RefusedError", "ZsmilError"), "shared.errors"),
         **dict.fromkeys(("Notice", "Progress"), "shared.events"),
-        **dict.fromkeys(("encode", "plan", "predict", "run", "train"), "workflow"),
+        **dict.fromkeys(("encode", "evaluate", "plan", "predict", "run", "save_prototypes", "train"), "workflow"),
     }
     __all__ = list(_MODULES)
 

@@ -2,35 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING
 
-from zsmil_core.features.choosing import choose_supply
+from zsmil_core.evaluation.protocol import Protocol
+from zsmil_core.features.choosing import FeatureOptions, choose_supply
 from zsmil_core.features.store import FeatureStore
-from zsmil_core.features.supply import Supplied
+from zsmil_core.features.supply import FeatureSupply, Supplied
 from zsmil_core.mil.examples import gather_examples
 from zsmil_core.mil.lesson import Lesson
-from zsmil_core.mil.prototypes import Prototypes, cached_prototypes
-from zsmil_core.mil.task import Task
+from zsmil_core.mil.prototypes import Prototypes
+from zsmil_core.mil.starting import choose_start
 from zsmil_core.results.calling import call_entries
 from zsmil_core.results.out_folder import OutFolder
+from zsmil_core.results.scoring import Score, score_results
 from zsmil_core.results.sinks import Sink
-from zsmil_core.shared.choices import Heatmaps
+from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Cohort, Entry, Failure
-from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import OnEvent, log_event
 from zsmil_core.shared.prediction import Predictor, Result
+from zsmil_core.shared.provenance import Space
 from zsmil_core.slides.identity import Fingerprints
 
+if TYPE_CHECKING:
+    from zsmil_core.evaluation.comparing import Evaluation
 
-class Options(TypedDict, total=False):
+
+class Options(FeatureOptions, total=False):
     """What every step takes. Each is the command line's option of the same name, with the same default."""
 
     out: str | Path | None
-    encoder: str | None
-    mpp: float | None
-    tile_size: int | None
     device: str
     workers: int | None
     on_event: OnEvent
@@ -48,66 +50,59 @@ class Summary:
     failures: tuple[Failure, ...]
     head: Predictor | None = None
     results: tuple[Result, ...] = ()
+    score: Score | None = None
+    evaluation: "Evaluation | None" = None
 
 
 @contextmanager
-def start_job(cohort: Cohort, options: Options, head: Predictor | None = None) -> Iterator["Job"]:
+def start_job(
+    cohort: Cohort, options: Options, *, head: Predictor | None = None, lesson: Lesson | None = None
+) -> Iterator["Job"]:
     """Check the options, and hold the working folder."""
-    if unknown := options.keys() - Options.__optional_keys__:
-        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
-    if (workers := options.get("workers")) is not None and workers < 1:
-        raise RefusedError(f"--workers {workers} is too few. Give 1 or more.")
+    check_range("--workers", options.get("workers"), 1, 1024)
     if (device := options.get("device", "auto")) not in ("auto", "cpu"):
         from zsmil_core.encoders.devices import pick_device
 
         pick_device(device)
     out = OutFolder(Path(options.get("out") or cohort.default_out))
     with out.held():
-        yield Job(cohort.entries, out, options, head)
+        supply = choose_supply(
+            cohort.entries,
+            FeatureStore(out.features, Fingerprints(out.cache / "slides"), out.withdraw_results_of),
+            options,
+            head=Space(head.info.embedding, head.info.tiling, head.dim) if head else None,
+            suggested=lesson.ready.embedding if lesson and lesson.ready else None,
+        )
+        yield Job(out, supply, options)
 
 
 class Job:
-    def __init__(self, entries: Sequence[Entry], out: OutFolder, options: Options, head: Predictor | None) -> None:
-        self._out, self._supplied = out, Supplied()
+    def __init__(self, out: OutFolder, supply: FeatureSupply, options: Options) -> None:
+        self._out, self._supply, self._supplied = out, supply, Supplied()
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self._on_event = options.get("on_event", log_event)
-        self._supply = choose_supply(
-            entries,
-            FeatureStore(out.features, Fingerprints(out.cache / "slides"), out.withdraw_results_of),
-            encoder=options.get("encoder"),
-            mpp=options.get("mpp"),
-            tile_size=options.get("tile_size"),
-            fixed_by_head=(head.info.embedding, head.info.tiling) if head else None,
-        )
 
-    def prototypes(self, task: Task) -> Prototypes | None:
-        if not task.has_words:
-            return None
-        supply = self._supply
-        return cached_prototypes(task.prompts, supply.embedding, lambda: supply.encoder, self._out.cache / "prompts")
+    def prototypes(self, lesson: Lesson) -> Prototypes | None:
+        return choose_start(lesson, self._supply, self._out.cache / "prompts", self._on_event)
 
     def supply_features(self, entries: Sequence[Entry]) -> None:
         self._supplied = self._supply.ensure(
             entries, device=self._device, workers=self._workers, on_event=self._on_event
         )
 
-    def fit(self, lesson: Lesson, prototypes: Prototypes | None, seed: int) -> Predictor:
+    def fit(self, lesson: Lesson, prototypes: Prototypes | None) -> Predictor:
         from zsmil_core.mil.fitting import fit_head
 
-        failed = {failure.slide_id for failure in self._supplied.failures}
-        examples, failures = gather_examples(
-            [e for e in lesson.labelled if e.id not in failed], self._supply, self._on_event
-        )
+        examples, failures = gather_examples(self._usable(lesson.labelled), self._supply, self._on_event)
         self._supplied.failures += failures
-        lesson.check_taught({example.record.label for example in examples}, self._supplied.failures, self._on_event)
-        space = self._supply.embedding, self._supply.tiling
+        taught = {example.record.label for example in examples}
+        lesson.check_taught(taught, self._supplied.failures, self._on_event, has_text=prototypes is not None)
         head = fit_head(
-            lesson.task,
+            lesson,
             prototypes,
             examples,
-            space,
+            self._supply.space,
             saved=self._out.head,
-            seed=seed,
             device=self._device,
             on_event=self._on_event,
         )
@@ -115,11 +110,16 @@ class Job:
         return head
 
     def call(
-        self, entries: Sequence[Entry], head: Predictor, heatmaps: Heatmaps, sinks: Sequence[Sink]
-    ) -> list[Result]:
+        self,
+        entries: Sequence[Entry],
+        wanted: Sequence[Entry],
+        head: Predictor,
+        heatmaps: Heatmaps,
+        sinks: Sequence[Sink],
+    ) -> Summary:
         earlier = self._supplied.failures
         outcomes = call_entries(
-            entries,
+            wanted,
             earlier,
             self._supply,
             head,
@@ -129,14 +129,39 @@ class Job:
             on_event=self._on_event,
         )
         self._supplied.failures = list(dict.fromkeys([*earlier, *(o for o in outcomes if isinstance(o, Failure))]))
-        return [outcome for outcome in outcomes if isinstance(outcome, Result)]
+        results = tuple(outcome for outcome in outcomes if isinstance(outcome, Result))
+        score = score_results(entries, results, head.info)
+        self._out.save_scores(score.to_csv() if score.measures else None)
+        return replace(self.summary(entries, head), results=results, score=score)
 
-    def summary(
-        self, entries: Sequence[Entry], head: Predictor | None = None, results: Sequence[Result] = ()
+    def evaluate(
+        self, entries: Sequence[Entry], classes: Sequence[str], prototypes: Prototypes | None, protocol: Protocol
     ) -> Summary:
+        from zsmil_core.evaluation.cases import survey
+        from zsmil_core.evaluation.comparing import compare
+
+        tops = {None, *(design.top_k for design, _ in protocol.arms(has_text=prototypes is not None))}
+        cases, failures = survey(self._usable(entries), classes, self._supply, prototypes, tops, self._on_event)
+        self._supplied.failures += failures
+        evaluation, files = compare(
+            cases,
+            classes,
+            prototypes,
+            protocol,
+            self._out.cache / "draws",
+            device=self._device,
+            workers=self._workers,
+            on_event=self._on_event,
+        )
+        self._out.save_evaluation(files)
+        return replace(self.summary(entries), evaluation=evaluation)
+
+    def summary(self, entries: Sequence[Entry], head: Predictor | None = None) -> Summary:
         for notice in self._out.changes():
             self._on_event(notice)
         done = self._supplied
-        return Summary(
-            self._out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head, tuple(results)
-        )
+        return Summary(self._out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
+
+    def _usable(self, entries: Sequence[Entry]) -> list[Entry]:
+        failed = {failure.slide_id for failure in self._supplied.failures}
+        return [entry for entry in entries if entry.id not in failed]

@@ -2,62 +2,57 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import Any, Unpack
 
 from zsmil_core.cohort.naming import EntryNames
+from zsmil_core.encoders import catalogue
+from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.job import Options, Summary, start_job
 from zsmil_core.mil.labelling import with_classes, with_regions
-from zsmil_core.mil.lesson import Lesson, describe_regions, plan_lesson
-from zsmil_core.mil.task import Task
+from zsmil_core.mil.lesson import Learning, Lesson, TaskOptions, describe_regions, plan_lesson
+from zsmil_core.mil.prototype_file import PrototypeFile
+from zsmil_core.mil.prototypes import make_prototypes
+from zsmil_core.mil.task import Task, load_task
 from zsmil_core.results.sinks import Sink
-from zsmil_core.shared.choices import Heatmaps, Method
+from zsmil_core.shared.choices import Heatmaps, check_choice
 from zsmil_core.shared.entries import Cohort, Entry
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.events import OnEvent, log_event
+from zsmil_core.shared.events import Notice, OnEvent, log_event
+from zsmil_core.shared.files import write_whole
 from zsmil_core.shared.prediction import Predictor
 
 
-def plan(
-    cohort: Cohort,
-    *,
-    task: Task | str | Path | None = None,
-    method: Method | None = None,
-    mapping: Mapping[str, str] | None = None,
-    on_event: OnEvent = log_event,
-) -> Lesson:
-    """Report the prompts, what was found for each class and what is not used. No slide is opened, no file written.
+class TrainOptions(Options, Learning, total=False):
+    """What the steps that make a head take."""
 
-    With no task, the labels name the classes. `mapping` says what other labels and annotation classes mean.
-    """
-    _check_choice("--method", method, (None, *get_args(Method)))
-    _announce(cohort, on_event)
-    return plan_lesson(with_regions(cohort, on_event), task, method, mapping or {}, on_event)
+
+class EvaluateOptions(Options, TaskOptions, total=False):
+    """What `evaluate` takes besides its protocol."""
+
+
+def plan(cohort: Cohort, *, on_event: OnEvent = log_event, **learning: Unpack[Learning]) -> Lesson:
+    """Report the prompts, what was found for each class and what is not used. No slide is opened, no file written."""
+    _check_known(learning, Learning)
+    return _plan(cohort, learning, on_event)
 
 
 def encode(cohort: Cohort, **options: Unpack[Options]) -> Summary:
     """Store the features of every slide that does not have them yet."""
+    _check_known(options, Options)
     _announce(cohort, options.get("on_event", log_event))
     with start_job(cohort, options) as job:
         job.supply_features(cohort.entries)
         return job.summary(cohort.entries)
 
 
-def train(
-    cohort: Cohort,
-    *,
-    task: Task | str | Path | None = None,
-    method: Method | None = None,
-    mapping: Mapping[str, str] | None = None,
-    seed: int = 0,
-    **options: Unpack[Options],
-) -> Summary:
+def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:
     """Save a head, encoding only the labelled slides. With no labels it is zero-shot."""
-    _check_seed(seed)
-    lesson = plan(cohort, task=task, method=method, mapping=mapping, on_event=options.get("on_event", log_event))
-    with start_job(cohort, options) as job:
-        prototypes = job.prototypes(lesson.task)
+    _check_known(options, TrainOptions)
+    lesson = _plan(cohort, options, options.get("on_event", log_event))
+    with start_job(cohort, options, lesson=lesson) as job:
+        prototypes = job.prototypes(lesson)
         job.supply_features(_among(lesson.entries, lesson.labelled, [e for e in lesson.entries if e.fault]))
-        return job.summary(lesson.entries, job.fit(lesson, prototypes, seed))
+        return job.summary(lesson.entries, job.fit(lesson, prototypes))
 
 
 def predict(
@@ -71,7 +66,8 @@ def predict(
     **options: Unpack[Options],
 ) -> Summary:
     """Write predictions and heatmaps from a head, or its file. The encoder and tiling are the head's."""
-    _check_choice("--heatmaps", heatmaps, get_args(Heatmaps))
+    _check_known(options, Options)
+    check_choice("--heatmaps", heatmaps, Heatmaps)
     if isinstance(head, str | Path):
         from zsmil_core.mil.head import load_head
 
@@ -83,36 +79,68 @@ def predict(
     )
     for notice in describe_regions(entries):
         on_event(notice)
-    with start_job(cohort, options, head) as job:
+    with start_job(cohort, options, head=head) as job:
         job.supply_features(entries)
-        return job.summary(entries, head, job.call(entries, head, heatmaps, sinks))
+        return job.call(entries, entries, head, heatmaps, sinks)
 
 
 def run(
     cohort: Cohort,
     *,
-    task: Task | str | Path | None = None,
-    method: Method | None = None,
-    mapping: Mapping[str, str] | None = None,
-    seed: int = 0,
     heatmaps: Heatmaps = "all",
     only: Sequence[str] = (),
     sinks: Sequence[Sink] = (),
-    **options: Unpack[Options],
+    **options: Unpack[TrainOptions],
 ) -> Summary:
     """Encode, train on what is labelled (zero-shot if nothing is), and predict every slide, or those named by `only`.
 
     Results go to the working folder, and to each of `sinks`.
     """
-    _check_seed(seed)
-    _check_choice("--heatmaps", heatmaps, get_args(Heatmaps))
-    lesson = plan(cohort, task=task, method=method, mapping=mapping, on_event=options.get("on_event", log_event))
+    _check_known(options, TrainOptions)
+    check_choice("--heatmaps", heatmaps, Heatmaps)
+    lesson = _plan(cohort, options, options.get("on_event", log_event))
     wanted = _named(lesson.entries, only)
-    with start_job(cohort, options) as job:
-        prototypes = job.prototypes(lesson.task)
+    with start_job(cohort, options, lesson=lesson) as job:
+        prototypes = job.prototypes(lesson)
         job.supply_features(_among(lesson.entries, wanted, lesson.labelled))
-        head = job.fit(lesson, prototypes, seed)
-        return job.summary(lesson.entries, head, job.call(wanted, head, heatmaps, sinks))
+        return job.call(lesson.entries, wanted, job.fit(lesson, prototypes), heatmaps, sinks)
+
+
+def evaluate(cohort: Cohort, protocol: Protocol | None = None, **options: Unpack[EvaluateOptions]) -> Summary:
+    """Compare heads on the labelled slides, by the paper's few-shot protocol. The saved head and calls stay."""
+    _check_known(options, EvaluateOptions)
+    on_event, protocol = options.get("on_event", log_event), protocol or Protocol()
+    lesson = _plan(cohort, {**options}, on_event)  # type: ignore[typeddict-item]
+    labelled = [entry for entry in lesson.entries if entry.label]
+    if lacking := [name for name in lesson.task.classes if name not in {entry.label for entry in labelled}]:
+        raise RefusedError(f"No slide is labelled {', '.join(lacking)}. Evaluation needs labels: give --labels.")
+    if any(region.label for entry in lesson.entries for region in entry.regions or ()):
+        on_event(Notice("Outlines are not used: evaluation draws whole labelled slides."))
+    with start_job(cohort, options, lesson=lesson) as job:
+        prototypes = job.prototypes(lesson)
+        protocol.arms(has_text=prototypes is not None)
+        job.supply_features(labelled)
+        return job.evaluate(labelled, list(lesson.task.classes), prototypes, protocol)
+
+
+def save_prototypes(
+    task: Task | str | Path, out: str | Path, *, encoder: str | None = None, weights: str | Path | None = None
+) -> PrototypeFile:
+    """Write a task's prototypes for `--prototypes`, so that features can be used where the model is not."""
+    task, path = task if isinstance(task, Task) else load_task(task), Path(out)
+    if path.suffix.lower() != ".npz" or path.is_dir():
+        raise RefusedError(f"--out {path} must be a file that ends in .npz.")
+    model = catalogue.find_encoder(encoder or catalogue.DEFAULT, weights)
+    prototypes = make_prototypes(task, model)
+    projection = model.projection() if catalogue.hides_projection(model.embedding.encoder) else None
+    made = PrototypeFile(task, prototypes, model.embedding, projection)
+    write_whole(path, made.to_bytes())
+    return made
+
+
+def _plan(cohort: Cohort, learning: Learning, on_event: OnEvent) -> Lesson:
+    _announce(cohort, on_event)
+    return plan_lesson(with_regions(cohort, on_event), learning, on_event)
 
 
 def _announce(cohort: Cohort, on_event: OnEvent) -> None:
@@ -133,11 +161,6 @@ def _among(entries: list[Entry], *groups: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.id in ids]
 
 
-def _check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**32:
-        raise RefusedError(f"--seed {seed} is out of range. Give 0 to {2**32 - 1}.")
-
-
-def _check_choice(option: str, value: str | None, choices: Sequence[str | None]) -> None:
-    if value not in choices:
-        raise RefusedError(f"{option} {value} is not known. Give one of {', '.join(filter(None, choices))}.")
+def _check_known(given: Mapping[str, object], options: Any) -> None:
+    if unknown := given.keys() - options.__optional_keys__:
+        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")

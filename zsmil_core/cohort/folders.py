@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from zsmil_core.cohort.feature_files import feature_entries, is_store
 from zsmil_core.shared.entries import Cohort, Entry, FeatureFile, Slide
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
@@ -14,26 +16,60 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".vms", ".vmu", ".zip")
 """Files that a user may have meant as slides."""
 
 
-def read_folder(source: Path) -> Cohort:
-    """Return the slides under a folder, or one slide; where there is none, the feature files."""
+def read_folder(source: Path, slides: Path | None = None) -> Cohort:
+    """Return the slides under a folder, or one slide. Where there is none, or `slides` has them, the feature files."""
     if not source.exists():
         raise RefusedError(f"{source} does not exist. Give a slide, a folder of slides or a folder of features.")
-    files = list(files_under(source)) if source.is_dir() else [source]
+    is_folder = source.is_dir() and not is_store(source)
+    files = list(files_under(source)) if is_folder else [source]
     if source.suffix == ".qpproj":
         raise RefusedError(f"{source} is a QuPath project. Open it with qupath_plugin.Project, and give its cohort.")
-    entries = list(_slides(files)) or [Entry(f.stem, FeatureFile(f)) for f in files if f.suffix.lower() == ".h5"]
+    entries = [] if slides else list(_slides(files))
+    if entries:
+        notices = _passed_over([file for file in files if file.suffix.lower() in _PICTURES], "in no slide format")
+        stores = [file for file in files if is_store(file)]
+        notices += _passed_over(stores, "of features (to use those, give the slides' folder as --slides)")
+    else:
+        entries, others = feature_entries(files)
+        notices = _passed_over(others, "with no tile features")
     if not entries:
-        raise RefusedError(f"No slides or feature files in {source}. Slides end in {', '.join(EXTENSIONS)}.")
+        raise RefusedError(
+            f"No {'' if slides else 'slides or '}feature files in {source}. Slides end in {', '.join(EXTENSIONS)}; "
+            "features end in .h5, .pt or .zarr, and hold a row for each tile."
+        )
+    if slides:
+        entries, notices = _with_slides(entries, slides, notices)
     check_ids(entries)
-    passed = [file.name for file in files if file.suffix.lower() in _PICTURES]
-    text = f"{counted(len(passed), 'file')} in no slide format passed over: {some_of(passed)}."
     whole = Path(os.path.abspath(source))  # noqa: PTH100  (resolve() would follow a link to the slides' own disk)
-    name = whole.name if source.is_dir() else entries[0].id
+    name = whole.name if is_folder else entries[0].id
     return Cohort(
         tuple(sorted(entries, key=lambda entry: entry.id)),
         default_out=whole.parent / f"{name}-zsmil",
-        notices=(Notice(text, warning=True),) if passed else (),
+        notices=notices,
     )
+
+
+def _passed_over(files: list[Path], kind: str) -> tuple[Notice, ...]:
+    text = f"Passed over: {counted(len(files), 'file')} {kind}: {some_of([file.name for file in files])}."
+    return (Notice(text, warning=True),) if files else ()
+
+
+def _with_slides(
+    entries: list[Entry], folder: Path, notices: tuple[Notice, ...]
+) -> tuple[list[Entry], tuple[Notice, ...]]:
+    slides = list(_slides(list(files_under(folder)))) if folder.is_dir() else []
+    check_ids(slides)
+    paths = {name_key(slide.id): slide.source.path for slide in slides}
+    missing = [entry.id for entry in entries if name_key(entry.id) not in paths]
+    if len(missing) == len(entries):
+        raise RefusedError(f"--slides {folder} holds no slide named as the features are, such as {missing[0]}.")
+    if missing:
+        notices += (Notice(f"{counted(len(missing), 'slide')} not in {folder}: {some_of(missing)}.", warning=True),)
+    return [
+        replace(entry, source=replace(entry.source, slide=paths.get(name_key(entry.id))))
+        for entry in entries
+        if isinstance(entry.source, FeatureFile)
+    ], notices
 
 
 def check_ids(entries: Iterable[Entry]) -> None:
@@ -45,11 +81,12 @@ def check_ids(entries: Iterable[Entry]) -> None:
         if len(entry.id.encode()) > 240:
             raise RefusedError(f"The name of {entry.source.path} is too long to name its results after. Shorten it.")
         if (first := seen.setdefault(name_key(entry.id), entry)) is not entry:
-            raise RefusedError(f"{first.source.path} and {entry.source.path} would both be {entry.id!r}. Rename one.")
+            way_out = "Rename one" if isinstance(entry.source, Slide) else "Give the folder of one extraction"
+            raise RefusedError(f"{first.source.path} and {entry.source.path} would both be {entry.id!r}. {way_out}.")
 
 
 def files_under(source: Path) -> Iterator[Path]:
-    """Yield every file that is not hidden or a part of a MIRAX slide, following links."""
+    """Yield every file that is not hidden or a part of a MIRAX slide, following links. A zarr store is one file."""
 
     def refuse(error: OSError) -> None:
         raise RefusedError(f"{error.filename} cannot be listed: {error.strerror}. Give a folder that can be read.")
@@ -61,7 +98,9 @@ def files_under(source: Path) -> Iterator[Path]:
         visited |= {folder.resolve() for file in files if (folder := data_folder(file))}
         listed, folders[:] = sorted(folders), []
         for name in listed:
-            if not is_hidden(name) and (real := Path(parent, name).resolve()) not in visited:
+            if not is_hidden(name) and is_store(Path(parent, name)):
+                yield Path(parent, name)
+            elif not is_hidden(name) and (real := Path(parent, name).resolve()) not in visited:
                 visited.add(real)
                 folders.append(name)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from zsmil_core.cohort.annotations import annotate_cohort
 from zsmil_core.cohort.folders import read_folder
 from zsmil_core.cohort.labels import label_from_metadata, label_from_sheet
-from zsmil_core.shared.entries import Cohort, Entry, Slide
+from zsmil_core.shared.entries import Cohort, Entry
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, some_of
 from zsmil_core.shared.names import column_key, name_key
@@ -22,6 +22,7 @@ def read_cohort(
     label_column: str | None = None,
     patient_column: str | None = None,
     annotations: str | Path | None = None,
+    slides: str | Path | None = None,
     slide_mpp: float | None = None,
     where: str | Sequence[str] = (),
 ) -> Cohort:
@@ -31,7 +32,7 @@ def read_cohort(
     of slides that state none, or an impossible one. `where` keeps the entries whose row or metadata has each
     `KEY=VALUE`; values given for one key are alternatives.
     """
-    cohort = source if isinstance(source, Cohort) else read_folder(Path(source))
+    cohort = source if isinstance(source, Cohort) else read_folder(Path(source), Path(slides) if slides else None)
     conditions = [where] if isinstance(where, str) else where
     if slide_mpp is not None:
         if not is_possible(slide_mpp):
@@ -56,7 +57,7 @@ def read_cohort(
 
 
 def _with_fallback(entry: Entry, mpp: float) -> Entry:
-    return replace(entry, source=replace(entry.source, fallback_mpp=mpp)) if isinstance(entry.source, Slide) else entry
+    return replace(entry, source=replace(entry.source, fallback_mpp=mpp))
 
 
 def _where(cohort: Cohort, conditions: Sequence[str]) -> Cohort:

@@ -14,8 +14,8 @@ from zsmil_core.shared.errors import SlideError
 class Selection:
     rows: Ints
     """The bag's rows that count for this entry."""
-    corners: Ints
-    """[rows, 2]: their top-left corners in the entry's view."""
+    corners: Ints | None
+    """[rows, 2]: their top-left corners in the entry's view, if the bag has positions."""
     outlines: list[tuple[Region, Ints]]
     """Each labelled outline with its rows of the bag, which may be none."""
 
@@ -23,14 +23,18 @@ class Selection:
 def select_tiles(entry: Entry, bag: Bag) -> Selection:
     """Raises `SlideError` if the view does not fit the slide, or no tile is left."""
     side, name = bag.origin.side_level0, entry.title
+    regions = [region for region in entry.regions or () if region.role != "unused"]
+    if bag.coords is None:
+        if regions:
+            raise SlideError(f"{name}: its features have no positions, so its annotations cannot be applied.")
+        return Selection(np.arange(len(bag.features)), None, [])
     try:
-        centres = entry.view.from_level0(bag.coords + side / 2, bag.origin.scan)
+        centres = entry.view.from_level0(bag.coords + side / 2, bag.origin)
     except SlideError as error:
         raise SlideError(f"{name}: {error}") from None
     keep = np.ones(len(centres), bool)
     if entry.view.size:  # as at a slide's edge, a tile counts if one of its quarter points is in the picture
         keep &= ((centres + side / 4 >= 0) & (centres - side / 4 <= entry.view.size)).all(1)
-    regions = [region for region in entry.regions or () if region.role != "unused"]
     inside = _tiles_inside(regions, centres, side) if regions else []
     if restricting := [rows for region, rows in zip(regions, inside, strict=True) if region.role == "restrict"]:
         keep &= np.isin(np.arange(len(keep)), np.concatenate(restricting))

@@ -22,13 +22,14 @@ class ForeignFileError(RefusedError):
 
 def write_bag(path: Path, bag: Bag) -> None:
     origin = bag.origin
+    assert isinstance(origin, Origin)
     with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
         file["features"], file["coords"] = bag.features, bag.coords
         file["coords"].attrs.update(patch_size=origin.tiling.size_px, patch_size_level0=origin.side_level0)
         file.attrs.update(
             format=FORMAT,
             format_version=VERSION,
-            total_tiles=len(bag.coords),
+            total_tiles=len(bag.features),
             slide_fingerprint=origin.scan.fingerprint,
             slide=msgspec.json.encode(origin.scan).decode(),
             embedding=msgspec.json.encode(origin.embedding).decode(),

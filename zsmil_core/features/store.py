@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from zsmil_core.features.bag_file import ForeignFileError, read_bag, read_origin, write_bag
-from zsmil_core.shared.entries import Bag, Entry, FeatureFile, Slide
+from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.formats import is_hidden
@@ -23,10 +23,6 @@ class FeatureStore:
 
     def path(self, slide_id: str) -> Path:
         return self.folder / f"{slide_id}.h5"
-
-    def path_of(self, entry: Entry) -> Path:
-        """Return where an entry's features are, or will be."""
-        return entry.source.path if isinstance(entry.source, FeatureFile) else self.path(entry.id)
 
     def origin(self, slide_id: str) -> Origin | None:
         """Return what made the stored features, or None if there are none or they are damaged."""

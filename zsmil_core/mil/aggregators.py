@@ -1,9 +1,38 @@
 """Ways to pool a bag of tiles into one vector."""
 
+import torch
 from torch import Tensor, nn
 
 
-class GatedAttention(nn.Module):
+class Pooling(nn.Module):
+    """`forward` returns the pooled vector [dim], each tile's weight [tiles], and the tiles as they were pooled."""
+
+    def pool(self, tiles: Tensor) -> Tensor:
+        """Return the pooled vector alone, which is all that training needs."""
+        pooled: Tensor = self(tiles)[0]
+        return pooled
+
+
+class Mean(Pooling):
+    """BGAP."""
+
+    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return tiles.mean(0), torch.zeros_like(tiles[:, 0]).softmax(0), tiles
+
+
+class Maximum(Pooling):
+    """BGMP. A tile's weight is the share of the dimensions in which it holds the maximum."""
+
+    def pool(self, tiles: Tensor) -> Tensor:
+        return tiles.amax(0)
+
+    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pooled = self.pool(tiles)
+        holds = (tiles == pooled).to(tiles.dtype)
+        return pooled, holds @ holds.sum(0).reciprocal() / tiles.shape[1], tiles
+
+
+class GatedAttention(Pooling):
     """ABMIL (Ilse et al., 2018). It pools the features themselves: a projection would leave the text space."""
 
     def __init__(self, dim: int, hidden: int = 384, dropout: float = 0.25) -> None:
@@ -14,7 +43,9 @@ class GatedAttention(nn.Module):
         self.dropout = nn.Dropout(1 - (1 - dropout) ** 2)
         self.score = nn.Linear(hidden, 1)
 
-    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the pooled vector [dim] and each tile's weight [tiles]."""
-        attention = self.score(self.dropout(self.content(tiles) * self.gate(tiles)))[:, 0].softmax(0)
-        return attention @ tiles, attention
+    def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        scores = self.score(self.dropout(self.content(tiles) * self.gate(tiles)))[:, 0]
+        if self.training:  # rows of zeros pad the bags of a batch to one length
+            scores = scores.masked_fill(~tiles.any(-1), -torch.inf)
+        attention = scores.softmax(0)
+        return attention @ tiles, attention, tiles

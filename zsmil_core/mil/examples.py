@@ -33,14 +33,14 @@ def gather_examples(
 
     for number, entry in enumerate(entries):
         try:
-            selection, scan = select_tiles(entry, bag_of(number)), bag_of(number).origin.scan
+            selection, origin = select_tiles(entry, bag_of(number)), bag_of(number).origin
         except SlideError as error:
             failures.append(Failure(entry.id, str(error)))
             continue
         outlines = [(region.label, rows, True) for region, rows in selection.outlines]
         for label, rows, is_outline in [(entry.label, selection.rows, False), *outlines]:
             if label and len(rows):
-                about = entry.id, entry.patient, label, scan.fingerprint, scan.mpp, entry.site
+                about = entry.id, entry.patient, label, origin.fingerprint, origin.mpp, entry.site
                 record = TrainingSlide(*about, is_outline, digest(rows.tobytes()))
                 examples.append(Example(partial(features, number, rows), record))
             elif label:
@@ -57,8 +57,11 @@ def gather_examples(
     for record in (example.record for example in examples):
         twin = first.setdefault((record.fingerprint, record.rows), record)
         if twin.label != record.label and twin.slide_id != record.slide_id:
-            raise RefusedError(
-                f"{twin.slide_id} and {record.slide_id} are the same picture, but are labelled {twin.label} and "
-                f"{record.label}. Keep one label."
-            )
+            raise two_labels((twin.slide_id, twin.label), (record.slide_id, record.label))
     return examples, failures
+
+
+def two_labels(one: tuple[str, str | None], other: tuple[str, str | None]) -> RefusedError:
+    return RefusedError(
+        f"{one[0]} and {other[0]} are the same picture, but are labelled {one[1]} and {other[1]}. Keep one label."
+    )

@@ -22,7 +22,7 @@ _KEY = "zsmil"
 
 class Head:
     def __init__(self, module: ZeroShotHead, info: HeadInfo, device: str = "cpu") -> None:
-        self.info = info
+        self.info, self.dim = info, module.text_prototypes.shape[1]
         self._device = pick_device(device)
         self.module = module.to(self._device).eval().requires_grad_(False)
 
@@ -33,9 +33,8 @@ class Head:
     @torch.inference_mode()
     def __call__(self, features: Floats) -> Scores:
         """Return the scores of one bag's features [tiles, dim]."""
-        dim = self.module.text_prototypes.shape[1]
-        if features.ndim != 2 or features.shape[1] != dim or not len(features):
-            raise RefusedError(f"The head takes features of shape [tiles, {dim}], not {list(features.shape)}.")
+        if features.ndim != 2 or features.shape[1] != self.dim or not len(features):
+            raise RefusedError(f"The head takes features of shape [tiles, {self.dim}], not {list(features.shape)}.")
         outputs = self.module(torch.as_tensor(features, dtype=torch.float32, device=self._device))
         return Scores(*(output.cpu().numpy() for output in outputs))
 
@@ -61,7 +60,10 @@ def load_head(path: str | Path, *, device: str = "cpu") -> Head:
             raise ValueError("its weights are damaged")
         start = weights["text_prototypes"], float(weights["logit_scale"])
         with torch.device("meta"):
-            module = ZeroShotHead(*start) if info.method == "zero-shot" else ZsMilHead(*start, weights["labelled"])
+            if info.recipe:
+                module: ZeroShotHead = ZsMilHead(*start, weights["labelled"], info.recipe.aggregator)
+            else:
+                module = ZeroShotHead(*start, info.top_k)
         module.load_state_dict(weights, assign=True)
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError, msgspec.DecodeError) as error:
         raise RefusedError(

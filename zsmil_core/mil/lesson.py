@@ -4,32 +4,54 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 
 from zsmil_core.cohort.roles import named_classes
+from zsmil_core.mil.design import Design
+from zsmil_core.mil.prototype_file import PrototypeFile, read_prototypes
 from zsmil_core.mil.labelling import classes_taught, with_classes
 from zsmil_core.mil.task import Task, load_task, task_from_labels
-from zsmil_core.shared.choices import Method
+from zsmil_core.shared.choices import Aggregator, Init, Method, check_range
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, OnEvent, counted, some_of
-from zsmil_core.shared.names import is_missing
+from zsmil_core.shared.names import is_missing, name_key
 
 _ROLES = {"background": "Background", "ignore": "Left out", "restrict": "Restricting their slides"}
+
+
+class TaskOptions(TypedDict, total=False):
+    task: Task | str | Path | None
+    """With neither this nor `prototypes`, the labels name the classes."""
+    prototypes: str | Path | None
+    mapping: Mapping[str, str] | None
+    """What other labels and annotation classes mean."""
+
+
+class Learning(TaskOptions, total=False):
+    method: Method | None
+    aggregator: Aggregator | None
+    init: Init | None
+    top_k: int | None
+    seed: int
 
 
 @dataclass(frozen=True)
 class Lesson:
     task: Task
+    task_was_given: bool
+    ready: PrototypeFile | None
     entries: list[Entry]
     labelled: list[Entry]
     """The entries to train on."""
-    method: Method | None
+    design: Design
+    seed: int
 
-    def check_taught(self, taught: set[str], failures: Sequence[Failure], on_event: OnEvent) -> None:
+    def check_taught(self, taught: set[str], failures: Sequence[Failure], on_event: OnEvent, *, has_text: bool) -> None:
         """Refuse to go on as zero-shot where that is not what was asked for, now that the bags are known."""
         missing = [name for name in self.task.classes if name not in taught]
         only_outlines = self.labelled and not taught and not any(entry.label for entry in self.labelled)
-        if only_outlines or (self.method == "zs-mil" and len(taught) < 2) or (missing and not self.task.has_words):
+        if only_outlines or (self.design.method == "zs-mil" and len(taught) < 2) or (missing and not has_text):
             raise RefusedError(
                 f"No usable slide or outline is labelled {', '.join(missing)}, so no head was made. Label some, or "
                 f"give --task with --method zero-shot. {some_of([failure.reason for failure in failures], 3)}".strip()
@@ -39,17 +61,16 @@ class Lesson:
             on_event(Notice(f"No usable slide or outline is labelled {', '.join(missing)}. {outcome}.", warning=True))
 
 
-def plan_lesson(
-    entries: Sequence[Entry],
-    task: Task | str | Path | None,
-    method: Method | None,
-    mapping: Mapping[str, str],
-    on_event: OnEvent,
-) -> Lesson:
+def plan_lesson(entries: Sequence[Entry], learning: Learning, on_event: OnEvent) -> Lesson:
     """Tell the user what was found and what is not used, and refuse labels that cannot teach what was asked."""
-    task = _task_of_labels(entries, mapping) if task is None else task if isinstance(task, Task) else load_task(task)
+    design = Design(learning.get("method"), learning.get("aggregator"), learning.get("init"), learning.get("top_k"))
+    method, mapping, seed = design.method, learning.get("mapping") or {}, learning.get("seed", 0)
+    check_range("--seed", seed, 0)
+    ready = read_prototypes(Path(path)) if (path := learning.get("prototypes")) else None
+    given = _given_task(learning.get("task"), ready)
+    task = given or _task_of_labels(entries, mapping)
     entries = with_classes(entries, list(task.classes), mapping, warn=on_event if method == "zero-shot" else None)
-    for notice in (*_describe_classes(task, entries), *describe_regions(entries)):
+    for notice in (*_describe_classes(task, entries, path), *describe_regions(entries)):
         on_event(notice)
     labelled = [] if method == "zero-shot" else [entry for entry in entries if classes_taught(entry)]
     taught = {name for entry in labelled for name in classes_taught(entry)}
@@ -59,11 +80,21 @@ def plan_lesson(
             f"None of the classified annotations ({some_of(sorted(unused))}) can be used as a label, for the reasons "
             'above. Label the images, say what a class means with --map "NAME=CLASS", or give --method zero-shot.'
         )
-    if not task.has_words and method == "zero-shot":
+    if not (task.has_words or ready) and method == "zero-shot":
         raise RefusedError("The labels are codes, which give zero-shot nothing to go by. Give --task or --class.")
     if method == "zs-mil" and len(taught) < 2:
         raise RefusedError("--method zs-mil needs labels of two classes or more. Label more slides, or leave it out.")
-    return Lesson(task, entries, labelled, method)
+    return Lesson(task, given is not None, ready, entries, labelled, design, seed)
+
+
+def _given_task(task: Task | str | Path | None, ready: PrototypeFile | None) -> Task | None:
+    given = task if task is None or isinstance(task, Task) else load_task(task)
+    if given and ready and set(map(name_key, given.classes)) != set(map(name_key, ready.task.classes)):
+        raise RefusedError(
+            f"The task has the classes {', '.join(given.classes)}, but --prototypes has "
+            f"{', '.join(ready.task.classes)}. Leave one out."
+        )
+    return ready.task if ready else given
 
 
 def describe_regions(entries: Sequence[Entry]) -> Iterator[Notice]:
@@ -87,8 +118,10 @@ def describe_regions(entries: Sequence[Entry]) -> Iterator[Notice]:
         yield Notice(f"Not used: {counted(len(faults[10:]), 'more image')}.", warning=True)
 
 
-def _describe_classes(task: Task, entries: Sequence[Entry]) -> Iterator[Notice]:
-    if task.has_words:
+def _describe_classes(task: Task, entries: Sequence[Entry], ready: str | Path | None) -> Iterator[Notice]:
+    if ready:
+        yield Notice(f"Task {task.name}. The prototypes are those in {ready}.")
+    elif task.has_words:
         templates = f"{counted(len(task.templates), 'template')}, such as {task.templates[-1]!r}"
         yield Notice(f"Task {task.name}. The prompts are each description in {templates}.")
     else:

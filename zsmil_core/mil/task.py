@@ -36,6 +36,8 @@ class Task:
     classes: Mapping[str, Sequence[str]]
     templates: Sequence[str] = TEMPLATES
     name: str = ""
+    background: Sequence[str] | None = None
+    negative: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or " vs ".join(self.classes))
@@ -48,10 +50,15 @@ class Task:
 
     @property
     def prompts(self) -> dict[str, tuple[str, ...]]:
-        return {
-            name: tuple(template.replace("{}", words) for words in descriptions for template in self.templates)
-            for name, descriptions in self.classes.items()
-        }
+        return {name: self._filled(descriptions) for name, descriptions in self.classes.items()}
+
+    @property
+    def background_prompts(self) -> list[tuple[str, ...]]:
+        """An ensemble for each kind of tissue that is none of the classes."""
+        return [self._filled([words]) for words in self.background or ()]
+
+    def _filled(self, descriptions: Sequence[str]) -> tuple[str, ...]:
+        return tuple(template.replace("{}", words) for words in descriptions for template in self.templates)
 
     def _fault(self) -> str | None:
         keys = [name_key(name) for name in self.classes]
@@ -76,6 +83,8 @@ class _TaskFile(msgspec.Struct, forbid_unknown_fields=True):
     classes: dict[str, list[str] | str]
     templates: tuple[str, ...] = TEMPLATES
     name: str = ""
+    background: list[str] | str | None = None
+    negative: str | None = None
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -102,7 +111,8 @@ def load_task(name_or_path: str | Path) -> Task:
             "`LUAD: [lung adenocarcinoma]`."
         ) from error
     classes = {name.strip(): [words] if isinstance(words, str) else words for name, words in file.classes.items()}
-    return Task(classes, file.templates, file.name or path.stem)
+    background = [file.background] if isinstance(file.background, str) else file.background
+    return Task(classes, file.templates, file.name or path.stem, background, file.negative)
 
 
 def task_from_classes(options: Sequence[str]) -> Task:

@@ -11,7 +11,7 @@ from zsmil_core.results.predictions import predictions_csv
 from zsmil_core.results.sinks import Deliver, Drawn, Sink
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.events import OnEvent, Progress
+from zsmil_core.shared.events import Notice, OnEvent, Progress, some_of
 from zsmil_core.shared.files import digest
 from zsmil_core.shared.prediction import Predictor, Result
 
@@ -39,27 +39,33 @@ def call_entries(
         classes, tiles = head.info.classes, len(selection.rows)
         scores = head(bag.features if tiles == len(bag.features) else bag.features[selection.rows])
         probabilities = dict(zip(classes, scores.probabilities.tolist(), strict=True))
-        seen = bag.origin.scan.fingerprint in trained_on
+        seen = bag.origin.fingerprint in trained_on
         result = Result(entry.id, classes[scores.probabilities.argmax()], probabilities, seen, tiles)
-        if not heatmaps:
+        if not heatmaps or selection.corners is None:
             return result, None
         heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, classes)
-        key = head.id + digest((bag.origin.scan, selection.corners.tobytes(), scores.probabilities.tobytes()))
+        key = head.id + digest((bag.origin.fingerprint, heatmap.side, selection.corners.tobytes(), scores.probabilities.tobytes()))
         if not out.has_heatmap(entry.id, key):
             out.save_heatmap(entry.id, heatmap, key)
         return result, Drawn(heatmap, out.heatmap(entry.id), key)
 
     outcomes: dict[str, Result | Failure] = {}
+    with_heatmap, unplaced = list[str](), list[str]()
     on_event(Progress("Predicting", 0, len(entries), "slides"))
     out.drop_heatmaps_of_other_heads(head.id)
     with ExitStack() as stack:
         receivers = [stack.enter_context(sink.opened(head, out.path, on_event)) for sink in sinks]
         for number, entry in enumerate(entries, 1):
             outcome, drawn = (failed[entry.id], None) if entry.id in failed else call(entry)
-            outcomes[entry.id] = _deliver(receivers, entry, outcome, drawn)
+            outcomes[entry.id] = outcome = _deliver(receivers, entry, outcome, drawn)
+            if heatmaps and isinstance(outcome, Result):
+                (with_heatmap if drawn else unplaced).append(entry.id)
             on_event(Progress("Predicting", number, len(entries), "slides"))
-        out.drop_heatmaps(keep={name for name, got in outcomes.items() if heatmaps and isinstance(got, Result)})
+        out.drop_heatmaps(keep=with_heatmap)
         out.save_predictions(predictions_csv(entries, outcomes, head))
+    if unplaced:
+        text = f"No heatmap for {some_of(unplaced, 3)}: the features have no positions in pixels"
+        on_event(Notice(f"{text}. A .pt file has none; STAMP's need --slides or --slide-mpp."))
     return list(outcomes.values())
 
 

@@ -1,7 +1,7 @@
 """The working folder: where each file goes, and what becomes of the one before."""
 
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -24,6 +24,7 @@ class OutFolder:
         self._dropped: set[str] = set()
         self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / ".zsmil-cache"
         self.head, self.predictions = path / "head.safetensors", path / "predictions.csv"
+        self.scores = path / "scores.csv"
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -62,6 +63,7 @@ class OutFolder:
 
     def withdraw_predictions(self) -> None:
         self._retire(self.predictions)
+        self._retire(self.scores)
 
     def withdraw_results_of(self, slide_id: str) -> None:
         self.withdraw_predictions()
@@ -80,6 +82,21 @@ class OutFolder:
         if not _holds(self.predictions, content):
             self.withdraw_predictions()
             write_whole(self.predictions, content)
+
+    def save_scores(self, content: bytes | None) -> None:
+        if content is None or not _holds(self.scores, content):
+            self._retire(self.scores)
+            if content:
+                write_whole(self.scores, content)
+
+    def save_evaluation(self, files: Mapping[str, bytes]) -> None:
+        """Save the files of one evaluation. The first is written last, so where it is, all are."""
+        paths = {self.path / name: content for name, content in files.items()}
+        if not all(_holds(path, content) for path, content in paths.items()):
+            for path in paths:
+                self._retire(path)
+            for path in reversed(paths):
+                write_whole(path, paths[path])
 
     def has_heatmap(self, slide_id: str, key: str) -> bool:
         path = self.heatmap(slide_id)

@@ -1,45 +1,22 @@
 """predictions.csv: one row for every entry, failed ones too."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.prediction import Predictor, Result
+from zsmil_core.shared.spreadsheet import csv_bytes
 
 
 def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Failure], head: Predictor) -> bytes:
-    columns = [f"p_{name}" for name in head.info.classes]
-    named = any(entry.name for entry in entries)
-    text = io.StringIO()
-    header = [
-        "slide_id",
-        "prediction",
-        *columns,
-        "label",
-        "trained_on",
-        "error",
-        "tiles",
-        "head",
-        *(["image"] if named else []),
-    ]
-    table = csv.DictWriter(text, header, lineterminator="\n")
-    table.writeheader()
-    for entry in entries:
-        row = {"slide_id": entry.id, "label": entry.label or "", "trained_on": "false", "head": f"head-{head.id}"}
-        row |= {"image": entry.name or ""} if named else {}
-        outcome = outcomes[entry.id]
-        if isinstance(outcome, Failure):
-            row["error"] = outcome.reason
-        else:
-            row |= {"prediction": outcome.prediction, "trained_on": str(outcome.trained_on).lower()}
-            row |= {f"p_{name}": f"{p:.6f}" for name, p in outcome.probabilities.items()} | {
-                "tiles": str(outcome.tiles)
-            }
-        table.writerow({column: _as_text(cell) for column, cell in row.items()})
-    return text.getvalue().encode(errors="backslashreplace")
+    header = ["slide_id", "prediction", *(f"p_{name}" for name in head.info.classes), "label", "trained_on", "error"]
+    header += ["tiles", "head", *(["image"] if any(entry.name for entry in entries) else [])]
+    rows = (_row(entry, outcomes[entry.id], head) for entry in entries)
+    return csv_bytes(header, ([row.get(column) for column in header] for row in rows))
 
 
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a user's name as a formula."""
-    return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def _row(entry: Entry, outcome: Result | Failure, head: Predictor) -> dict[str, str | float | None]:
+    row = {"slide_id": entry.id, "label": entry.label, "head": f"head-{head.id}", "image": entry.name}
+    if isinstance(outcome, Failure):
+        return {**row, "trained_on": False, "error": outcome.reason}
+    probabilities = {f"p_{name}": p for name, p in outcome.probabilities.items()}
+    return {**row, **probabilities, "prediction": outcome.prediction, "trained_on": outcome.trained_on, "tiles": outcome.tiles}

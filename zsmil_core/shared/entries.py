@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsmil_core.shared.events import Notice
-from zsmil_core.shared.provenance import Origin
+from zsmil_core.shared.provenance import Imported, Origin
 from zsmil_core.shared.view import View
 
 if TYPE_CHECKING:
@@ -35,9 +35,15 @@ class Slide:
 
 @dataclass(frozen=True)
 class FeatureFile:
-    """Features that stand in for a slide which is not at hand."""
+    """Features that stand in for a slide. The pixel sizes are as for a `Slide`."""
 
     path: Path
+    mpp: float | None = None
+    fallback_mpp: float | None = None
+    slide: Path | None = None
+    """The slide that they were made from, if it is at hand."""
+    patches: Path | None = None
+    """CLAM's file of this slide's tile positions, which alone states their size."""
 
 
 Role = Literal["label", "background", "ignore", "restrict", "unused"]
@@ -98,8 +104,9 @@ class Bag:
     """One slide's tiles: unit-length `features` [tiles, dim] and level-0 top-left `coords` [tiles, 2] as x, y."""
 
     features: Floats
-    coords: Ints
-    origin: Origin
+    coords: Ints | None
+    """None for another tool's file that gives no positions in pixels."""
+    origin: Origin | Imported
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from zsmil_core.shared.choices import Method
+from zsmil_core.shared.choices import Aggregator, Method
 from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.provenance import Embedding, Tiling
 
@@ -17,7 +17,7 @@ class TrainingSlide:
     patient: str | None
     label: str
     fingerprint: str
-    mpp: float
+    mpp: float | None
     site: str | None = None
     outline: bool = False
     rows: str = ""
@@ -28,7 +28,7 @@ class TrainingSlide:
 class Recipe:
     """How a head is trained. The defaults are those of the paper's authors."""
 
-    aggregator: str = "abmil"
+    aggregator: Aggregator = "abmil"
     init: str = "zero-shot"
     epochs: int = 20
     learning_rate: float = 1e-3
@@ -43,11 +43,14 @@ class HeadInfo:
     task: str
     classes: tuple[str, ...]
     prompts: Mapping[str, tuple[str, ...]]
-    embedding: Embedding
-    tiling: Tiling
+    embedding: Embedding | None
+    tiling: Tiling | None
     method: Method
     recipe: Recipe | None
     training: tuple[TrainingSlide, ...]
+    top_k: int | None = None
+    start: str = ""
+    """A digest of the prototypes that it started from."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,10 @@ class Scores:
 class Predictor(Protocol):
     @property
     def info(self) -> HeadInfo: ...
+
+    @property
+    def dim(self) -> int:
+        """The dimensions of the features that it takes."""
 
     @property
     def id(self) -> str:

@@ -1,6 +1,7 @@
 """What features were made with, and from. These values are stored as JSON in feature and head files."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 
 from zsmil_core.shared.errors import RefusedError
 
@@ -15,19 +16,38 @@ class Preprocessing:
     interpolation: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Embedding:
-    """A feature space. The encoder's name is left out of comparisons: a moved model is the same model."""
+    """A feature space. Where there is a fingerprint, the name does not count: a moved model is the same model."""
 
-    encoder: str = field(compare=False)
-    fingerprint: str
-    preprocessing: Preprocessing
+    encoder: str
+    fingerprint: str | None
+    preprocessing: Preprocessing | None
+    """Other tools' files record neither this nor the fingerprint."""
     projected: bool = True
-    weights: str | None = field(default=None, compare=False)
+    weights: str | None = None
     """Where `--weights` found the model, so that later commands need not be told again."""
 
+    def __hash__(self) -> int:
+        return hash((self.fingerprint or self.encoder, self.projected))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Embedding)
+            and (self.fingerprint, self.preprocessing) == (other.fingerprint, other.preprocessing)
+            and self.agrees_with(other)
+        )
+
+    def agrees_with(self, other: "Embedding") -> bool:
+        """Return whether nothing that is known of both sets them apart."""
+        if not (self.fingerprint and other.fingerprint):
+            return (self.encoder, self.projected) == (other.encoder, other.projected)
+        preprocessing = {self.preprocessing, other.preprocessing} - {None}
+        return (self.fingerprint, self.projected) == (other.fingerprint, other.projected) and len(preprocessing) < 2
+
     def __str__(self) -> str:
-        return f"{self.encoder} (fingerprint {self.fingerprint[-8:]})"
+        name = self.encoder + ("" if self.projected else ":unprojected")
+        return f"{name} (fingerprint {self.fingerprint[-8:]})" if self.fingerprint else name
 
 
 @dataclass(frozen=True)
@@ -46,6 +66,10 @@ class Tiling:
     def side_level0(self, *, slide_mpp: float) -> int:
         """Return the side of one tile in the slide's full-resolution pixels."""
         return round(self.size_px * self.mpp / slide_mpp)
+
+    def is_near(self, other: "Tiling") -> bool:
+        """Other tools state a nominal magnification, or each slide's own pixel size."""
+        return self.size_px == other.size_px and math.isclose(self.mpp, other.mpp, rel_tol=0.1)
 
     def __str__(self) -> str:
         return f"{self.size_px} px tiles at {self.mpp:g} µm/px"
@@ -88,3 +112,50 @@ class Origin:
     @property
     def side_level0(self) -> int:
         return self.tiling.side_level0(slide_mpp=self.scan.mpp)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.scan.fingerprint
+
+    @property
+    def bounds(self) -> Box:
+        return self.scan.bounds
+
+    @property
+    def mpp(self) -> float:
+        return self.scan.mpp
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What is known of the features in another tool's file."""
+
+    tool: str
+    fingerprint: str
+    """Of the features themselves."""
+    side_level0: int
+    """0 if the tiles have no positions."""
+    bounds: Box | None
+    mpp: float | None
+
+
+@dataclass(frozen=True)
+class Space:
+    """What a set of features has in common. None stands for what is not known."""
+
+    embedding: Embedding | None
+    tiling: Tiling | None
+    dim: int | None = None
+
+    def agrees_with(self, other: "Space") -> bool:
+        if self.embedding and other.embedding and not self.embedding.agrees_with(other.embedding):
+            return False
+        if self.tiling and other.tiling and self.tiling != other.tiling:
+            are_ours = all(space.embedding and space.embedding.preprocessing for space in (self, other))
+            if are_ours or not self.tiling.is_near(other.tiling):
+                return False
+        return None in (self.dim, other.dim) or self.dim == other.dim
+
+    def __str__(self) -> str:
+        parts = self.embedding or "an unknown encoder", self.tiling, self.dim and f"{self.dim} dimensions"
+        return ", ".join(str(part) for part in parts if part)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.provenance import Box, Scan
+from zsmil_core.shared.provenance import Box, Imported, Origin, Scan
 
 Size = tuple[int, int]
 
@@ -35,10 +35,11 @@ class View:
         (width, height), (across, (c, d, y)) = self.size, self.matrix
         return replace(self, matrix=((-c, -d, height - y), across), size=(height, width))
 
-    def from_level0(self, points: NDArray[np.number], scan: Scan) -> NDArray[np.float64]:
+    def from_level0(self, points: NDArray[np.number], origin: Origin | Imported) -> NDArray[np.float64]:
         """Return level-0 points [n, 2] in the view. Raises `SlideError` if the view is not of this slide."""
-        area, matrix = self._opened_area(scan), np.array(self.matrix, np.float64)
-        return np.asarray((points - np.array([area.x, area.y])) @ matrix[:, :2].T + matrix[:, 2], np.float64)
+        area = self._opened_area(origin.scan) if isinstance(origin, Origin) else origin.bounds
+        corner, matrix = np.array([area.x, area.y] if area else [0, 0]), np.array(self.matrix, np.float64)
+        return np.asarray((points - corner) @ matrix[:, :2].T + matrix[:, 2], np.float64)
 
     def _opened_area(self, scan: Scan) -> Box:
         whole = Box(0, 0, scan.width, scan.height)

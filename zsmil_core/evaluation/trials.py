@@ -1,0 +1,128 @@
+"""Training and scoring one head on one draw: side by side on the cores, or batched on a GPU."""
+
+import io
+import multiprocessing
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import loky
+import numpy as np
+import psutil
+import torch
+
+from zsmil_core.evaluation.cases import Case
+from zsmil_core.evaluation.splits import Draw
+from zsmil_core.mil.design import Design
+from zsmil_core.mil.metrics import Reals
+from zsmil_core.mil.prototypes import Prototypes
+from zsmil_core.mil.training import Training, train_zs_mil
+from zsmil_core.shared.entries import Floats, Ints
+from zsmil_core.shared.events import Notice, OnEvent, Progress, counted
+from zsmil_core.shared.files import digest, write_whole
+from zsmil_core.shared.lifeline import end_with_parent
+
+REVISION = 1
+"""Raise it when training changes, so that stored trials are not taken for the new ones."""
+BATCH = 16
+_WORKER_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Trial:
+    training: Training
+    scored: Sequence[Callable[[], Floats]]
+    file: Path
+
+
+def run_trials(
+    asked: Sequence[tuple[Design, Draw, Ints]],
+    cases: Sequence[Case],
+    prototypes: Prototypes | None,
+    cache: Path,
+    *,
+    device: torch.device,
+    workers: int | None,
+    on_event: OnEvent,
+) -> list[Reals]:
+    """Return the probabilities [slides, classes] of each head, trained on its draw, for the slides given with it."""
+    trials = {
+        number: _trial(design, draw, rows, cases, prototypes, cache)
+        for number, (design, draw, rows) in enumerate(asked)
+        if design.method != "zero-shot"
+    }
+    todo = [trial for trial in trials.values() if _stored(trial) is None]
+    if len(todo) < len(trials):
+        on_event(Notice(f"{counted(len(trials) - len(todo), 'head')} of {len(trials):,} were scored before."))
+    on_event(Progress("Evaluating", done := len(trials) - len(todo), len(trials), "heads"))
+    for count in _run_all(todo, prototypes, device, workers):
+        on_event(Progress("Evaluating", done := done + count, len(trials), "heads"))
+    return [
+        np.load(trials[number].file) if number in trials else np.stack([cases[r].zero_shot[design.top_k] for r in rows])
+        for number, (design, _, rows) in enumerate(asked)
+    ]
+
+
+def _trial(
+    design: Design, draw: Draw, rows: Ints, cases: Sequence[Case], prototypes: Prototypes | None, cache: Path
+) -> Trial:
+    recipe = design.recipe(has_text=prototypes is not None, seed=draw.seed)
+    taught, scored = [cases[row] for row in draw.training], [cases[row] for row in rows]
+    training = Training(recipe, [case.reader(design.aggregator) for case in taught], [case.target for case in taught])
+    inputs = prototypes and prototypes.id, [(case.id, case.target) for case in taught], [case.id for case in scored]
+    file = cache / f"{digest((REVISION, design, recipe, inputs))}.npy"
+    return Trial(training, [case.reader(design.aggregator) for case in scored], file)
+
+
+def _stored(trial: Trial) -> Reals | None:
+    with suppress(OSError, ValueError, EOFError):
+        return np.asarray(np.load(trial.file))
+    return None
+
+
+def _run_all(todo: list[Trial], prototypes: Prototypes | None, device: torch.device, workers: int | None) -> Iterator[int]:
+    """Yield how many more trials are done."""
+    if device.type != "cpu":
+        yield from (run_batch(batch, prototypes, device) for batch in batches(todo))
+        return
+    cores = loky.cpu_count()
+    workers = min(len(todo), workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES))
+    if workers < 2:
+        yield from (run_batch([trial], prototypes, device) for trial in todo)
+        return
+    # The slowest go first, so that the cores finish together.
+    cost = {"transmil": 20, "abmil": 2}
+    todo = sorted(todo, key=lambda t: -len(t.training.bags) * cost.get(t.training.recipe.aggregator, 1))
+    their_end, our_end = multiprocessing.Pipe(duplex=False)
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(max(1, cores // workers)))
+    pool = loky.ProcessPoolExecutor(workers, initializer=end_with_parent, initargs=(their_end,), env=threads)
+    try:
+        for future in as_completed([pool.submit(run_batch, [trial], prototypes, device) for trial in todo]):
+            yield future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
+        our_end.close()
+
+
+def batches(todo: Sequence[Trial]) -> Iterator[Sequence[Trial]]:
+    alike = defaultdict[tuple[str, int], list[Trial]](list)
+    for trial in todo:
+        alike[trial.training.recipe.aggregator, len(trial.training.bags)].append(trial)
+    for (aggregator, _), trials in alike.items():
+        size = 1 if aggregator == "transmil" else BATCH  # its square of tiles cannot be padded
+        yield from (trials[start : start + size] for start in range(0, len(trials), size))
+
+
+def run_batch(trials: Sequence[Trial], prototypes: Prototypes | None, device: torch.device) -> int:
+    heads = train_zs_mil(prototypes, [trial.training for trial in trials], device, lambda _: None)
+    for trial, head in zip(trials, heads, strict=True):
+        with torch.inference_mode():
+            head.to(device)
+            logits = torch.stack([head.pooled_logits(torch.from_numpy(read()).to(device)) for read in trial.scored])
+        content = io.BytesIO()
+        np.save(content, logits.cpu().double().softmax(1).numpy())
+        write_whole(trial.file, content.getvalue())
+    return len(trials)

@@ -1,0 +1,1 @@
+"""Other tools' feature files, recognised by what they hold."""
