@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import open_clip
@@ -42,6 +41,12 @@ def test_stored_features_equal_the_reference(tmp_path, device):
         cosines = bag.features @ wanted.T
         assert cosines.diagonal().min() > 0.999
         assert (cosines.argmax(1) == np.arange(len(wanted))).all()
+
+
+def test_a_silent_configuration_gets_open_clips_own_preprocessing(encoder):
+    theirs = open_clip.get_model_preprocess_cfg(open_clip.create_model(encoder))
+    ours = find_encoder(encoder).embedding.preprocessing
+    assert (ours.mean, ours.std, ours.interpolation) == (theirs["mean"], theirs["std"], theirs["interpolation"])
 
 
 def test_normalisation_by_hand(tmp_path):
@@ -138,13 +143,13 @@ def test_a_hub_model_loads_from_the_hubs_cache(encoder, slides, tmp_path):
     weights.unlink()
 
     def run(model):
-        command = [Path(sys.executable).with_name("zsmil"), "run", slides, "--task", "nsclc", "--encoder", model]
+        command = [sys.executable, "-c", "from cli.main import app; app()", "run", slides, "--task", "nsclc"]
         offline = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
-        return subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
+        return subprocess.run([*command, "--encoder", model], env=os.environ | offline, capture_output=True, text=True)
 
     absent = run("hf-hub:lab/absent")
     assert absent.returncode == 2
-    assert "local-dir:PATH" in absent.stderr
+    assert "--weights FOLDER" in absent.stderr
     assert run("hf-hub:lab/tiny").returncode == 0
     local = zsmil.run(zsmil.read_cohort(slides), task="nsclc", encoder=encoder, out=tmp_path / "local")
     assert (

@@ -1,1 +1,1 @@
-"""Vision-language models: finding them, loading them, and running them fast."""
+"""Image and text models: finding them, loading them, and running them fast."""

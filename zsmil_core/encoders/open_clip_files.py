@@ -1,52 +1,39 @@
 """Finding an open_clip model's configuration and weights, without importing open_clip."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
+from typing import Any, Literal
 
-from zsmil_core.shared.errors import RefusedError, cause_of
+import msgspec
+import numpy as np
+
+from zsmil_core.encoders.parts import Parts, loading, read_config
+from zsmil_core.encoders.rows import Recipe
+from zsmil_core.encoders.sources import Source
+from zsmil_core.shared.provenance import Preprocessing
 
 CONFIG = "open_clip_config.json"
 WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors", "open_clip_pytorch_model.bin")
 
 
-@dataclass(frozen=True)
-class ModelFiles:
-    name: str
-    config: Path
-    weights: Path
+class _Preprocess(msgspec.Struct):
+    mean: tuple[float, float, float] | None = None
+    std: tuple[float, float, float] | None = None
+    interpolation: Literal["bicubic", "bilinear", "random"] | None = None
 
 
-def from_folder(folder: Path) -> ModelFiles:
-    name = f"local-dir:{folder}"
-    if not (folder / CONFIG).is_file():
-        raise RefusedError(f"{name} has no {CONFIG}. Give --encoder local-dir:PATH with the model's folder.")
-    found = [folder / file for file in WEIGHTS if (folder / file).is_file()][:1] or sorted(
-        file for pattern in ("*.safetensors", "*.bin", "*.pth", "*.pt") for file in folder.glob(pattern)
-    )
-    if len(found) != 1:
-        fault = f"several files of weights ({', '.join(file.name for file in found)})" if found else "no weights"
-        raise RefusedError(f"{name} holds {fault}. Put the model's weights there as {WEIGHTS[0]} or {WEIGHTS[-1]}.")
-    return ModelFiles(name, folder / CONFIG, found[0])
+class _Config(msgspec.Struct):
+    model_cfg: dict[str, Any]
+    preprocess_cfg: _Preprocess = msgspec.field(default_factory=_Preprocess)
 
 
-def from_hub(model_id: str) -> ModelFiles:
-    return ModelFiles(f"hf-hub:{model_id}", _download(model_id, (CONFIG,)), _download(model_id, WEIGHTS))
-
-
-def _download(model_id: str, choices: tuple[str, ...]) -> Path:
-    """Return the first of these files that the hub, or its cache on this machine, has."""
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
-
-    for file in choices:
-        try:
-            return Path(hf_hub_download(model_id, file))
-        except (OSError, ValueError, EntryNotFoundError) as error:
-            failure = error
-            if not isinstance(error, EntryNotFoundError):
-                break
-    raise RefusedError(
-        f"hf-hub:{model_id} gave no {choices[0]}. Check that it names an open_clip model. For a gated one, ask for "
-        f"access on its page and run `hf auth login`. With no network, copy its folder here and give "
-        f"--encoder local-dir:PATH. The hub said: {cause_of(failure)}"
-    ) from failure
+def find_open_clip_parts(source: Source, recipe: Recipe) -> Parts:
+    config, usual = read_config(source, CONFIG, _Config), recipe.preprocessing
+    with loading(source, source.file(CONFIG)):
+        sides = np.unique(config.model_cfg["vision_cfg"].get("image_size", usual.size_px))
+        if len(sides) > 1:
+            raise ValueError("its input is not square")
+    own = config.preprocess_cfg
+    interpolation = "bilinear" if own.interpolation == "bilinear" else usual.interpolation
+    preprocessing = Preprocessing(int(sides[0]), own.mean or usual.mean, own.std or usual.std, interpolation)
+    weights = source.weights(WEIGHTS, recipe.vocabulary)
+    return Parts(source, replace(recipe, preprocessing=preprocessing), weights, config.model_cfg)

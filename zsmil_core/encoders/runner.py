@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 from torchvision.transforms import InterpolationMode
-from torchvision.transforms.v2.functional import resize
+from torchvision.transforms.v2.functional import center_crop, resize
 
 from zsmil_core.encoders.devices import batch_size, fast_dtype
 from zsmil_core.encoders.encoder import Encoder
@@ -43,8 +43,15 @@ class Runner:
         if cut.span_px is not None:
             tiles = resample(tiles, cut.offsets(block.plan.coords[block.rows]), cut.span_px, self._tile_px)
         tiles = resize(tiles.permute(0, 3, 1, 2), [self._tile_px] * 2, InterpolationMode.BICUBIC)
-        tiles = resize(tiles, [self._preprocessing.size_px] * 2, InterpolationMode(self._preprocessing.interpolation))
-        return tiles.clone() if tiles.data_ptr() == shared.data_ptr() else tiles
+        tiles = self.fit(tiles)
+        return tiles.clone() if tiles.untyped_storage().data_ptr() == shared.data_ptr() else tiles
+
+    def fit(self, tiles: Tensor) -> Tensor:
+        """Resize and crop square tiles [n, 3, side, side] to the model's input. The result may be a view of them."""
+        wanted = self._preprocessing
+        tiles = resize(tiles, [wanted.resized_px or wanted.size_px] * 2, InterpolationMode(wanted.interpolation))
+        fitted: Tensor = center_crop(tiles, [wanted.size_px] * 2)
+        return fitted
 
     def normalise(self, tiles: Tensor) -> Tensor:
         rows = tiles.permute(0, 2, 3, 1).flatten(2).float().mul_(self._gain).add_(self._offset)

@@ -13,6 +13,8 @@ class Preprocessing:
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     interpolation: str
+    resized_px: int | None = None
+    """If set, the tile is resized to this, and the middle `size_px` are cut out."""
 
 
 @dataclass(frozen=True)
