@@ -1,6 +1,7 @@
 """What an annotation's class means for a task."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from zsmil_core.shared.entries import Region, Role
@@ -83,7 +84,34 @@ def named_classes(labels: Sequence[str], regions: Sequence[Region], mapping: Map
             elif not (names[-1].endswith("*") or base in _STOCK or (base in _TUMOUR and labels)):
                 found.append(names[0])
         classes = distinct(found) | classes
+    _check_spelling(list(classes.values()), {key for key, to in mapped.items() if key == _key(to.split(":"))})
     return [classes[key] for key in sorted(classes)]
+
+
+def _check_spelling(classes: Sequence[str], meant: set[str]) -> None:
+    """Refuse a class that is another but for punctuation, or for a slip inside a long word."""
+    doubtful = [name for name in classes if _key(name.split(":")) not in meant]
+    plain = {_plain(name): name for name in doubtful}
+    for name in doubtful:
+        forms = map(_plain, (name, *_slips(name_key(name))))
+        if other := next((plain[form] for form in forms if plain.get(form, name) != name), None):
+            raise RefusedError(
+                f'The labels {name!r} and {other!r} are nearly the same. Correct one, or give --map "{name}={other}". '
+                f'If they are two classes, give --map "{name}={name}".'
+            )
+
+
+def _slips(key: str) -> Iterator[str]:
+    """Yield the name with a letter left out, or swapped with the next. First letters and a grade's numeral stay."""
+    for word in re.finditer(r"([^\W\d_]+?)(?:[ivx]+[abc]?)?(?![^\W\d_])", key):
+        for at in range(word.start() + 1, word.end(1)) if len(word[1]) > 5 else ():
+            yield key[:at] + key[at + 1 :]
+            yield key[:at] + key[at : at + 2][::-1] + key[at + 2 :]
+
+
+def _plain(name: str) -> str:
+    """Return a name without the marks that carry no meaning: `ER-` and `1.5` keep theirs."""
+    return re.sub(r"[.,;]+$|[\s_]|(?<=[^\W\d])-(?=\w)", "", name_key(name))
 
 
 def _key(parts: Sequence[str]) -> str:
