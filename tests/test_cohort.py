@@ -61,6 +61,10 @@ SAVED = {
     "paths and extensions": CLEAN.replace("007,", "D:\\scans\\007.svs,").replace("\n7,", "\n/x/7.SVS,"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "a repeated row": CLEAN + "7,LUSC\n",
+    "a column of row numbers": "#," + CLEAN.strip().replace("\n", "\n1,"),
+    "a header that is a comment": "# " + CLEAN,
+    "a split beside the only other column": CLEAN.replace("\n", ",test\n").replace("label,test", "type,split"),
+    "feature files": CLEAN.replace("007,", "007.pt,").replace("\n7,", "\n7.H5,").replace("1e3", "1e3.zarr/"),
     "another name for the only other column": CLEAN.replace("label", "Histology"),
 }
 

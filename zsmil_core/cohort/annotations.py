@@ -20,9 +20,9 @@ def annotate_cohort(cohort: Cohort, folder: Path) -> Cohort:
         ending = next((ending for ending in ENDINGS if path.name.lower().endswith(ending)), None)
         if ending is None or is_hidden(path.name):
             continue
-        entry_id = names.find(path.name[: -len(ending)], str(path))
+        entry_id = names.find(str(path.relative_to(folder))[: -len(ending)], str(path))
         if entry_id is None:
-            unmatched.append(path.name)
+            unmatched.append(str(path.relative_to(folder)))
         elif (first := files.setdefault(entry_id, path)) != path:
             raise RefusedError(f"{first} and {path} are both annotations of {entry_id}. Keep one.")
     if not files:

@@ -8,11 +8,21 @@ from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import some_of
 from zsmil_core.shared.names import column_key
 
-IDS = ("slide_id", "slide", "filename", "image", "slide_name", "image_id", "image_name", "file", "wsi", "path")
-VAGUE_IDS = ("id", "name", "sample_id", "sample")
+_IDS = ("slide_id", "slide", "filename", "image", "slide_name", "image_id", "image_name", "file", "wsi", "path")
+_PATHS = ("slide_path", "image_path", "file_path", "wsi_path", "slide_submitter_id")
+_SAMPLES = ("sample_id", "sample", "sample_submitter_id")
+_VAGUE_IDS = ("id", "name", "barcode")
 _LABELS = ("class", "diagnosis", "subtype", "category", "target", "oncotree_code")
-_PATIENTS = ("patient_id", "patient", "case_id", "case")
+_PATIENTS = (  # The first group that a sheet has counts: beside its barcodes, the GDC's `case_id` is a UUID.
+    ("case_submitter_id", "cases.submitter_id", "bcr_patient_barcode", "tcga_participant_barcode"),
+    ("patient_id", "patient", "case_id", "case"),
+    ("subject_id", "subject", "participant_id", "participant", "submitter_id"),
+)
+_ALL_PATIENTS = tuple(name for group in _PATIENTS for name in group)
+SPLITS = ("split", "fold")
 _MPPS = ("mpp", "slide_mpp", "mpp (um)", "mpp (µm)", "microns_per_pixel", "pixel_size", "pixel_size_um")
+USUAL = ("label", "site", *_LABELS, *_MPPS, *SPLITS)
+"""The names, other than those of ids, by which a header is told from a title."""
 
 
 @dataclass(frozen=True)
@@ -23,15 +33,37 @@ class Columns:
     mpp: int | None
 
 
-def find_columns(table: Table, label_column: str | None, patient_column: str | None) -> Columns:
+def find_columns(table: Table, label_column: str | None, patient_column: str | None, *, labels: bool = True) -> Columns:
     """Return the columns that are named, else those with a usual name."""
-    labels = named(table, label_column, ("label",), "--label-column") or named(table, None, _LABELS)
+    label = named(table, label_column, ("label",), "--label-column") or named(table, None, _LABELS)
+    patients = (named(table, patient_column, group, "--patient-column") for group in _PATIENTS)
     return Columns(
-        _only(table, labels, "Choose with --label-column"),
-        _only(table, named(table, patient_column, _PATIENTS, "--patient-column"), "Choose with --patient-column"),
+        _only(table, label, "Choose with --label-column") if labels else None,
+        _only(table, next(filter(None, patients), []), "Choose with --patient-column"),
         _only(table, named(table, None, ("site",)), "Rename one"),
         _only(table, named(table, None, _MPPS), "Rename one"),
     )
+
+
+def id_names(id_column: str | None, patient_column: str | None) -> list[str]:
+    """Return the names of which a sheet's header must have one."""
+    patients = [patient_column] if patient_column else _ALL_PATIENTS
+    return [id_column] if id_column else [*_IDS, *_PATHS, *patients, *_SAMPLES, *_VAGUE_IDS]
+
+
+def slide_columns(table: Table, id_column: str | None) -> list[int]:
+    """Return the columns that may name slides."""
+    return named(table, id_column, (*_IDS, *_PATHS)) or named(table, None, (*_SAMPLES, *_VAGUE_IDS))
+
+
+def owner_columns(table: Table, id_column: str | None, patient_column: str | None) -> list[int]:
+    """Return the columns that may name what several slides belong to. A row about one slide speaks of no other."""
+    if id_column:
+        return named(table, id_column, ())
+    if named(table, None, (*_IDS, *_PATHS)):
+        return []
+    patients = [patient_column] if patient_column else _ALL_PATIENTS
+    return named(table, None, _SAMPLES) or named(table, None, patients) or named(table, None, _VAGUE_IDS)
 
 
 def named(table: Table, given: str | None, usual: Sequence[str], option: str = "") -> list[int]:

@@ -1,11 +1,12 @@
 """Giving entries their labels, patients, sites and pixel sizes, from a sheet or from their own metadata."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from zsmil_core.cohort.columns import IDS, VAGUE_IDS, Columns, find_columns, named
-from zsmil_core.cohort.naming import EntryNames
+from zsmil_core.cohort.barcodes import barcode_of
+from zsmil_core.cohort.columns import SPLITS, USUAL, Columns, find_columns, id_names, named, slide_columns
+from zsmil_core.cohort.matching import Match, match_rows, why_unmatched
 from zsmil_core.cohort.tables import Table, read_tables
 from zsmil_core.shared.entries import Cohort, Entry, Slide
 from zsmil_core.shared.errors import RefusedError
@@ -15,7 +16,13 @@ from zsmil_core.slides.pixel_size import is_believable, parse_mpp
 
 
 def label_from_metadata(cohort: Cohort, label_column: str | None, patient_column: str | None) -> Cohort:
-    """Return the cohort with what each entry's own metadata says. Keys that differ only in spelling are one."""
+    """Return the cohort with what each entry's own metadata says."""
+    table = _metadata(cohort)
+    return _with_metadata(cohort, table, find_columns(table, label_column, patient_column))
+
+
+def _metadata(cohort: Cohort) -> Table:
+    """Return a row for each entry. Keys that differ only in spelling are one."""
     keys = {column_key(key): key for entry in cohort.entries for key in entry.metadata}
     rows = {}
     for number, entry in enumerate(cohort.entries, 1):
@@ -24,8 +31,11 @@ def label_from_metadata(cohort: Cohort, label_column: str | None, patient_column
             if value.strip() and name_key(cells.setdefault(column_key(key), value.strip())) != name_key(value):
                 raise RefusedError(f"{entry.name} has two metadata keys like {key!r}, with different values. Keep one.")
         rows[number] = [cells.get(key, "") for key in keys]
-    table = Table("The images' metadata", list(keys.values()), rows)
-    columns = replace(find_columns(table, label_column, patient_column), mpp=None)
+    return Table("The images' metadata", list(keys.values()), rows)
+
+
+def _with_metadata(cohort: Cohort, table: Table, columns: Columns) -> Cohort:
+    columns = replace(columns, mpp=None)
     entries = tuple(_described(entry, table, [number], columns) for number, entry in enumerate(cohort.entries, 1))
     return replace(cohort, entries=entries, notices=(*cohort.notices, *_source_of_labels(table, columns)))
 
@@ -39,27 +49,69 @@ def label_from_sheet(
     patient_column: str | None,
     filters: Collection[str],
 ) -> Cohort:
-    """Return the cohort with what the sheet says of each entry. `filters` are columns that are not labels."""
-    tables = read_tables(path, [id_column] if id_column else [*IDS, *VAGUE_IDS])
-    table, ids, rows, unmatched = _match(tables, id_column, cohort.entries)
+    """Return the cohort with what the sheet adds to each entry's metadata. `filters` are columns that are not labels.
+
+    With `label_column`, labels come from that column alone.
+    """
+    own = _metadata(cohort)
+    patient_key = patient_column if patient_column and named(own, None, [patient_column]) else None
+    cohort = _with_metadata(cohort, own, find_columns(own, None, patient_key, labels=not label_column))
+    tables = read_tables(path, id_names(id_column, patient_column), [*USUAL, *filter(None, [label_column])])
+    match = match_rows(tables, cohort.entries, id_column, patient_column)
+    columns = _sheet_columns(match, label_column, patient_column, filters)
+    entries = tuple(_with_rows(entry, match, columns) if entry.id in match.rows else entry for entry in cohort.entries)
+    return replace(cohort, entries=entries, notices=(*cohort.notices, *_notices(entries, match, columns)))
+
+
+def _sheet_columns(
+    match: Match, label_column: str | None, patient_column: str | None, filters: Collection[str]
+) -> Columns:
+    table = match.table
     columns = find_columns(table, label_column, patient_column)
     if columns.label is None:
-        taken = {*ids, *astuple(columns), *named(table, None, list(filters))}
-        others = [column for column, name in enumerate(table.header) if name and column not in taken]
+        selecting = named(table, None, [*filters, *SPLITS])
+        taken = {match.column, *slide_columns(table, None), *astuple(columns), *selecting}
+        others = [column for column, name in enumerate(table.header) if column_key(name) and column not in taken]
         if len(others) == 1:
-            columns = replace(columns, label=others[0])
-        elif not filters and (others or columns.mpp is None):
+            return replace(columns, label=others[0])
+        if not filters and (others or (columns.mpp is None and not selecting)):
             listed = some_of(table.header, 20)
             raise RefusedError(f"{table.name} has no column named label. Choose one of {listed} with --label-column.")
-    entries = tuple(_described(e, table, rows[e.id], columns) if e.id in rows else e for e in cohort.entries)
+    return columns
 
+
+def _with_rows(entry: Entry, match: Match, columns: Columns) -> Entry:
+    if entry.id not in match.by_patient:
+        return _described(entry, match.table, match.rows[entry.id], columns)
+    if columns.patient is None and not entry.patient and not barcode_of(entry):
+        columns = replace(columns, patient=match.column)
+    if _is_normal(entry):
+        columns = replace(columns, label=None)
+    described = _described(entry, match.table, match.rows[entry.id], columns)
+    return replace(described, inherited=is_missing(entry.label) and not is_missing(described.label))
+
+
+def _is_normal(entry: Entry) -> bool:
+    code = barcode_of(entry)
+    return code is not None and code.is_normal
+
+
+def _notices(entries: tuple[Entry, ...], match: Match, columns: Columns) -> list[Notice]:
+    table, absent = match.table, [entry.id for entry in entries if entry.id not in match.rows]
     notices = _source_of_labels(table, columns) or [Notice(f"{table.name} has no column of labels.")]
-    if unmatched:
+    if heirs := [entry.id for entry in entries if entry.inherited]:
+        examples = some_of([f"{one} from {table.rows[match.rows[one][0]][match.column]}" for one in heirs], 3)
+        notices.append(Notice(f"{counted(len(heirs), 'slide')} labelled by patient: {examples}."))
+    normal = [entry.id for entry in entries if entry.id in match.by_patient and _is_normal(entry)]
+    if normal and columns.label is not None:
+        text = f"{counted(len(normal), 'slide')} of normal tissue by barcode, so not given the patient's label"
+        notices.append(Notice(f"{text}: {some_of(normal)}.", warning=True))
+    if unmatched := match.unmatched:
         text = f"{counted(len(unmatched), 'row')} of {table.name} matched no slide: {some_of(unmatched)}."
-        notices.append(Notice(text, warning=True))
-    if absent := [entry.id for entry in entries if entry.id not in rows]:
+        notices.append(Notice(text + why_unmatched(unmatched, absent), warning=True))
+    if absent:
         notices.append(Notice(f"{counted(len(absent), 'slide')} not in {table.name}: {some_of(absent)}."))
-    return replace(cohort, entries=entries, notices=(*cohort.notices, *notices))
+    return notices
 
 
 def _source_of_labels(table: Table, columns: Columns) -> list[Notice]:
@@ -76,48 +128,25 @@ def _described(entry: Entry, table: Table, lines: list[int], columns: Columns) -
         if size is None or not is_believable(size):
             raise RefusedError(f"Row {lines[0]} of {table.name}: mpp {mpp!r} is no pixel size. Give µm, such as 0.5.")
         source = replace(source, mpp=size[0])
-    cells = {name: cell for name, cell in zip(table.header, table.rows[lines[0]], strict=True) if name}
     return replace(
         entry,
         source=source,
         label=(entry.label or label) if is_missing(label) else label,
         patient=entry.patient if is_missing(patient) else patient,
         site=entry.site if is_missing(site) else site,
-        metadata={**entry.metadata, **cells},
+        metadata={**entry.metadata, **_cells(table, lines)},
     )
 
 
-def _match(
-    tables: list[Table], id_column: str | None, entries: Sequence[Entry]
-) -> tuple[Table, list[int], dict[str, list[int]], list[str]]:
-    """Return the one table that names entries, its id columns, each entry's rows, and the ids that name none."""
-    names = EntryNames(entries)
+def _cells(table: Table, lines: list[int]) -> dict[str, str]:
+    """Return the rows' cells by column. Where the rows differ, no value stands for the others: all are listed."""
+    rows = [table.rows[line] for line in lines]
+    cells = rows[0] if len(rows) == 1 else map(_joined, zip(*rows, strict=True))
+    return {name: cell for name, cell in zip(table.header, cells, strict=True) if name}
 
-    def by(table: Table, column: int) -> tuple[dict[str, list[int]], list[str]]:
-        rows: dict[str, list[int]] = {}
-        unmatched = []
-        for line, row in table.rows.items():
-            if found := names.find(row[column], f"Row {line} of {table.name}"):
-                rows.setdefault(found, []).append(line)
-            else:
-                unmatched.append(row[column] or f"row {line}")
-        return rows, unmatched
 
-    found = []
-    for table in tables:
-        ids = named(table, id_column, IDS) or named(table, None, VAGUE_IDS)
-        (rows, unmatched), *others = sorted((by(table, column) for column in ids), key=lambda match: -len(match[0]))
-        if any(len(other) == len(rows) and other != rows for other, _ in others):
-            raise RefusedError(f"Two columns of {table.name} name the slides differently. Choose with --id-column.")
-        found += [(table, ids, rows, unmatched)] if rows else []
-    if not found:
-        raise RefusedError(
-            f"No row of {table.name} names a slide. It has {some_of(unmatched, 3) or 'no rows'}; the slides are "
-            f"{some_of([entry.id for entry in entries], 3)}. Mend the ids, or choose a column with --id-column."
-        )
-    if len(found) > 1:
-        raise RefusedError(f"{found[0][0].name} and {found[1][0].name} both name slides. Save the right tab alone.")
-    return found[0]
+def _joined(cells: tuple[str, ...]) -> str:
+    return " | ".join({name_key(cell): cell for cell in cells if cell}.values())
 
 
 def _agreed(table: Table, lines: list[int], column: int | None, entry: Entry) -> str | None:
@@ -126,6 +155,6 @@ def _agreed(table: Table, lines: list[int], column: int | None, entry: Entry) ->
         return None
     values = {name_key(cell): (line, cell) for line in lines if (cell := table.rows[line][column])}
     if len(values) > 1:
-        listed = " and ".join(f"{cell!r} (row {line})" for line, cell in values.values())
+        listed = " and ".join(f"{cell!r} (row {line})" for line, cell in list(values.values())[:5])
         raise RefusedError(f"{table.name} gives {entry.id} the {table.header[column]} {listed}. Keep one.")
     return next((cell for _, cell in values.values()), None)

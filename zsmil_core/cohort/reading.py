@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from zsmil_core.cohort.annotations import annotate_cohort
+from zsmil_core.cohort.barcodes import with_patients_and_sites
 from zsmil_core.cohort.folders import read_folder
 from zsmil_core.cohort.labels import label_from_metadata, label_from_sheet
 from zsmil_core.shared.entries import Cohort, Entry, Slide
@@ -39,7 +40,7 @@ def read_cohort(
         cohort = replace(cohort, entries=tuple(_with_fallback(entry, slide_mpp) for entry in cohort.entries))
     if labels is not None:
         cohort = label_from_sheet(
-            cohort if label_column else label_from_metadata(cohort, None, None),
+            cohort,
             Path(labels),
             id_column=id_column,
             label_column=label_column,
@@ -50,6 +51,7 @@ def read_cohort(
         raise RefusedError("A column is named, but no sheet. Give it with --labels.")
     else:
         cohort = label_from_metadata(cohort, label_column, patient_column)
+    cohort = replace(cohort, entries=with_patients_and_sites(cohort.entries))
     if annotations is not None:
         cohort = annotate_cohort(cohort, Path(annotations))
     return _where(cohort, conditions) if conditions else cohort

@@ -75,6 +75,8 @@ class Entry:
     """None until they are read, from an export or from the source."""
     fault: str | None = None
     """Why it cannot be used, if that is known before the slide is opened."""
+    inherited: bool = False
+    """Whether its label is its patient's, not its own."""
 
     @property
     def title(self) -> str:
