@@ -2,9 +2,12 @@
 
 import json
 import math
+import sys
 from itertools import cycle, islice, product
+from pathlib import Path
 
 import cv2
+import h5py
 import numpy as np
 import simplejpeg
 import tifffile
@@ -12,6 +15,33 @@ import tifffile
 from zsmil_core.demo.drawing import draw_tissue
 
 STORED = 240
+ZSMIL = [Path(sys.executable).with_name("zsmil")]
+
+
+def random_bags(folder, slides, tiles, *, suffix=".h5", distinct=None):
+    """Write bags of 512 dimensions as CLAM does, with labels.csv and strong.npz. Past `distinct`, they are links."""
+    rng, axes, bags = np.random.default_rng(0), np.eye(512, dtype=np.float32), folder / f"{suffix[1:]}_files"
+    bags.mkdir(parents=True)
+    for number in range(slides):
+        path = bags / f"{number}{suffix}"
+        if distinct and number >= distinct:
+            path.hardlink_to(bags / f"{number % distinct}{suffix}")
+            continue
+        features = axes[-1] + 0.1 * axes[number % 2] + 0.05 * rng.standard_normal((tiles, 512), np.float32)
+        features /= np.linalg.norm(features, axis=1, keepdims=True)
+        if suffix == ".pt":
+            import torch
+
+            torch.save(torch.from_numpy(features), path)
+            continue
+        with h5py.File(path, "w") as file:
+            file["features"], file["coords"] = features, 256 * np.stack(np.divmod(np.arange(tiles), 100), 1)
+    (folder / "labels.csv").write_text(
+        "slide_id,case_id,label\n" + "".join(f"{n},{n},{'AB'[n % 2]}\n" for n in range(slides))
+    )
+    background = axes[-2] + 0.3 * axes[2:12]
+    np.savez(folder / "strong.npz", prototypes=axes[-2] + 0.3 * axes[:2], classes=["A", "B"], background=background)
+    return folder
 
 
 def write_slide(path, tiles, mpp):

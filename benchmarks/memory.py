@@ -1,7 +1,6 @@
-"""Peak memory of `zsmil encode`, workers included, on a slide of 10,000 tiles and on one of 100,000."""
+"""Peak memory with the workers: `encode` on 10,000 and 100,000 tiles, and `evaluate` on 200 and 2,000 slides."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -26,18 +25,25 @@ def peak_mb(command):
     return peak / 1e6
 
 
-def main(scratch):
+def evaluating(scratch):
+    print(" slides  peak MB")
+    for slides in (200, 2000):
+        bags = inputs.random_bags(scratch / str(slides), slides, 10_000, distinct=4)
+        given = "--labels", bags / "labels.csv", "--prototypes", bags / "strong.npz", "--shots", "1", "--draws", "2"
+        print(f"{slides:7,} {peak_mb([*inputs.ZSMIL, 'evaluate', bags, *given]):8,.0f}")
+
+
+def encoding(scratch):
     encoder = inputs.write_small_model(scratch / "model")
     print("  tiles  peak MB  features MB  the rest MB")
     for tiles in (10_000, 100_000):
         slide = inputs.write_slide(scratch / f"{tiles}.svs", tiles, 0.5)
-        peak = peak_mb(
-            [Path(sys.executable).with_name("zsmil"), "encode", slide, "--encoder", encoder, "--out", scratch]
-        )
+        peak = peak_mb([*inputs.ZSMIL, "encode", slide, "--encoder", encoder, "--out", scratch])
         features = read_bag(scratch / "features" / f"{tiles}.h5").features
         print(f"{len(features):7,} {peak:8,.0f} {features.nbytes / 1e6:12,.0f} {peak - features.nbytes / 1e6:12,.0f}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        encoding(Path(folder))
+        evaluating(Path(folder))

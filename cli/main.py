@@ -6,18 +6,19 @@ from typing import Annotated
 import typer
 
 import zsmil_core as zsmil
+from cli import listings
 from cli.display import reporting, say
 from cli.options import (
     Classes,
     Comparison,
-    Model,
-    Prompts,
     DebugOption,
     DryRunOption,
     HeatmapsOption,
     Learning,
+    Model,
     OnlyOption,
     ProjectArgument,
+    Prompts,
     Source,
     Work,
     with_groups,
@@ -92,10 +93,7 @@ def train(
     if dry_run:
         _stop_after_plan(source, learning, debug)
     with reporting(debug=debug) as on_event:
-        summary = zsmil.train(
-            source.cohort(),
-            **learning.options(source), **work.options(on_event)
-        )
+        summary = zsmil.train(source.cohort(), **learning.options(source), **work.options(on_event))
     finish(summary, "head.safetensors")
 
 
@@ -147,6 +145,10 @@ def prototypes(
             raise RefusedError('No task is given. Give --task, or each class as --class "NAME=description".')
         made = zsmil.save_prototypes(task, out, encoder=model.encoder, weights=model.weights)
     say(f"Wrote {out}: {', '.join(made.task.classes)}, in the text space of {made.embedding}.")
+
+
+app.command()(listings.encoders)
+app.command()(listings.tasks)
 
 
 @app.command()

@@ -61,7 +61,9 @@ class Source:
         _option(_SHEET, "NAME=CLASS", "What a label or annotation class means: a class, background, ignore or unused."),
     ] = None
     annotations: Annotated[Path | None, _option(_QUPATH, "DIR", "GeoJSON exports, each named after its image.")] = None
-    slides: Annotated[Path | None, _option(_TILES, "DIR", "The slides of a folder of features, or of a project that moved.")] = None
+    slides: Annotated[
+        Path | None, _option(_TILES, "DIR", "The slides of a folder of features, or of a project that moved.")
+    ] = None
     no_qupath: Annotated[
         bool, _option(_QUPATH, None, "Start no Java and leave the project as it is.", "--no-qupath")
     ] = False
@@ -175,7 +177,9 @@ class Model:
             default="that of the features or head, else keep",
         ),
     ] = None
-    weights: Annotated[Path | None, _option(_TILES, "PATH", "The encoder's file or folder, in place of the hub.")] = None
+    weights: Annotated[Path | None, _option(_TILES, "PATH", "The encoder's file or folder, in place of the hub.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)

@@ -81,3 +81,24 @@ def writable_copy(source, target):
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(file.read_bytes())
     return target
+
+
+def write_cohort(folder, patients=40, slides_each=1, classes=("A", "B"), signal=0.25, seed=0):
+    """Bags with no positions whose tiles lean towards their class's axis, with a sheet and prototypes to match.
+
+    A patient's bags are nearly the same. Returns the command-line arguments that name all three.
+    """
+    import h5py
+
+    rng, axes, rows = np.random.default_rng(seed), np.eye(16), ["slide_id,case_id,site,label"]
+    (folder / "bags").mkdir(parents=True)
+    for patient in range(patients):
+        target = patient % len(classes)
+        own = axes[-1] + signal * axes[target] + rng.normal(0, 0.1, 16)
+        for name in (f"s{patient:03d}-{number}" for number in range(slides_each)):
+            with h5py.File(folder / "bags" / f"{name}.h5", "w") as file:
+                file["features"] = (own + rng.normal(0, 0.1, (rng.integers(5, 15), 16))).astype("f4")
+            rows.append(f"{name},P{patient},H{patient // len(classes) % 5},{classes[target]}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    np.savez(folder / "text.npz", prototypes=axes[-2] + 0.3 * axes[: len(classes)], classes=classes)
+    return [folder / "bags", "--labels", folder / "labels.csv", "--prototypes", folder / "text.npz"]

@@ -35,3 +35,7 @@ def heatmap(out, slide_id):
 def files_under(folder):
     """Every file's content and time, to show that nothing was touched."""
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))

@@ -30,7 +30,7 @@ def test_the_python_example_for_a_project(shared, encoder, tmp_path, monkeypatch
 
 def test_the_example_sheet_and_task(zsmil_cli, slides, encoder, tmp_path):
     sheet, task = tmp_path / "sheet.csv", tmp_path / "task.yaml"
-    sheet.write_text(blocks("usage.md", "csv")[0])
+    sheet.write_text(blocks("labels.md", "csv")[0])
     task.write_text(blocks("usage.md", "yaml")[0])
     zsmil_cli("run", slides, "--labels", sheet, "--task", task, "--encoder", encoder, "--out", tmp_path / "out")
     assert [row["label"] for row in reference.predictions(tmp_path / "out").values()] == ["LUAD", "LUSC", "", ""]

@@ -10,7 +10,7 @@ from zsmil_core.encoders.catalogue import find_encoder
 from zsmil_core.mil.networks import ZeroShotHead, ZsMilHead
 from zsmil_core.mil.prototypes import Prototypes, make_prototypes
 from zsmil_core.mil.task import load_task, task_from_classes
-from zsmil_core.mil.training import train_zs_mil
+from zsmil_core.mil.training import Training, train_zs_mil
 from zsmil_core.shared.prediction import Recipe
 
 
@@ -73,7 +73,7 @@ def test_prototypes_equal_open_clips_zero_shot_classifier(encoder):
     model = open_clip.create_model(encoder).eval()
     tokenizer = open_clip.get_tokenizer(encoder)
     wanted = open_clip.build_zero_shot_classifier(model, tokenizer, ["glands", "keratin"], list(task.templates))
-    ours = make_prototypes(task.prompts, find_encoder(encoder))
+    ours = make_prototypes(task, find_encoder(encoder))
     assert np.allclose(ours.vectors, wanted.T, atol=1e-6)
     assert ours.logit_scale == pytest.approx(1 / 0.07)
 
@@ -116,9 +116,8 @@ def bags(targets, seed):
 
 def train(text, targets, seed=0):
     readers = [lambda bag=bag: bag for bag in bags(targets, 1)]
-    return train_zs_mil(
-        Prototypes(text, 50.0), readers, targets, Recipe(seed=seed), torch.device("cpu"), lambda _: None
-    )
+    training = Training(Recipe(seed=seed), readers, targets)
+    return train_zs_mil(Prototypes(text, 50.0), [training], torch.device("cpu"), lambda _: None)[0]
 
 
 def calls(head, targets):

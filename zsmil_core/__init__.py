@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from zsmil_core.shared.events import Progress as Progress
     from zsmil_core.workflow import encode as encode
     from zsmil_core.workflow import evaluate as evaluate
-    from zsmil_core.workflow import save_prototypes as save_prototypes
     from zsmil_core.workflow import plan as plan
     from zsmil_core.workflow import predict as predict
     from zsmil_core.workflow import run as run
+    from zsmil_core.workflow import save_prototypes as save_prototypes
     from zsmil_core.workflow import train as train
 else:
     _MODULES = {

@@ -8,7 +8,7 @@ from zsmil_core.cohort.barcodes import barcode_of
 from zsmil_core.cohort.columns import SPLITS, USUAL, Columns, find_columns, id_names, named, slide_columns
 from zsmil_core.cohort.matching import Match, match_rows, why_unmatched
 from zsmil_core.cohort.tables import Table, read_tables
-from zsmil_core.shared.entries import Cohort, Entry, Slide
+from zsmil_core.shared.entries import Cohort, Entry
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
 from zsmil_core.shared.names import column_key, is_missing, name_key
@@ -123,7 +123,7 @@ def _described(entry: Entry, table: Table, lines: list[int], columns: Columns) -
     if not is_missing(label) and not is_missing(entry.label) and name_key(label or "") != name_key(entry.label or ""):
         raise RefusedError(f"{entry.id} is {label!r} in {table.name} but {entry.label!r} in its metadata. Mend one.")
     source = entry.source
-    if not is_missing(mpp) and isinstance(source, Slide):
+    if not is_missing(mpp):
         size = parse_mpp(mpp, mpp)
         if size is None or not is_believable(size):
             raise RefusedError(f"Row {lines[0]} of {table.name}: mpp {mpp!r} is no pixel size. Give µm, such as 0.5.")

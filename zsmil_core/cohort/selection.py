@@ -1,5 +1,6 @@
 """Which of a slide's tiles belong to an entry, and to each of its outlines."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,12 +39,13 @@ def select_tiles(entry: Entry, bag: Bag) -> Selection:
     inside = _tiles_inside(regions, centres, side) if regions else []
     if restricting := [rows for region, rows in zip(regions, inside, strict=True) if region.role == "restrict"]:
         keep &= np.isin(np.arange(len(keep)), np.concatenate(restricting))
-    smallest: dict[str | None, NDArray[np.float64]] = {}  # by label, the least area of a region around each tile
+    # By label, the least area of a region around each tile.
+    smallest = defaultdict[str | None, NDArray[np.float64]](lambda: np.full(len(keep), np.inf))
     for region, rows in zip(regions, inside, strict=True):
         if region.role == "ignore":
             keep[rows] = False
         elif region.role != "restrict":
-            areas = smallest.setdefault(region.label, np.full(len(keep), np.inf))
+            areas = smallest[region.label]
             areas[rows] = np.minimum(areas[rows], shapely.area(region.shape))
     if not keep.any():
         raise SlideError(f"{name}: no tissue is left within its crop and Region* and outside Ignore*. Check those.")

@@ -24,6 +24,7 @@ class Runner:
     """Encodes tiles of `tile_px`. Results stay on the device, so a GPU is waited for only when they are fetched."""
 
     def __init__(self, encoder: Encoder, tile_px: int, device: torch.device, on_event: OnEvent) -> None:
+        assert encoder.embedding.preprocessing is not None
         self._preprocessing = encoder.embedding.preprocessing
         self._tile_px, self._on_event = tile_px, on_event
         self.device, self.dtype = device, torch.float32

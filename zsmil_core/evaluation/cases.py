@@ -33,7 +33,7 @@ class Case:
     id: str
     """A digest of its features."""
     features: Callable[[], Floats]
-    pooled: Mapping[str, Floats]
+    pooled: Mapping[str | None, Floats]
     """For each aggregator that learns nothing, a bag of one row that stands for the whole."""
     zero_shot: Mapping[int | None, Reals]
     """Probabilities, by `top_k`."""
@@ -64,7 +64,9 @@ def survey(
         some = None if len(rows) == len(bag.features) else rows
         features, room = _rows(lambda: bag, some), room - bag.features.nbytes  # noqa: B023
         tiles = torch.from_numpy(features)
-        pooled = {name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy() for name in ("bgap", "bgmp")}  # type: ignore[index]
+        pooled: dict[str | None, Floats] = {
+            name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy() for name in ("bgap", "bgmp")
+        }
         zero_shot = {top: head.logits(tiles)[0].double().softmax(0).numpy() for top, head in heads.items()}
         reader = partial(np.asarray, features) if room >= 0 else partial(_rows, supply.reader(entry), some)
         picture, target = bag.origin.fingerprint, classes.index(entry.label or "")

@@ -59,7 +59,9 @@ def summarise(outcomes: Sequence[Outcome], targets: Ints, groups: Ints, baseline
         mean = {name: float(np.mean(some)) for name, some in values.items()}
         spread = {name: float(np.std(some, ddof=len(own) > 1)) for name, some in values.items()}
         others = None if design == baseline else cells.get((baseline, part, shots))
-        lines.append(Line(design, part, shots, len(own), mean, spread, _gain(own, others, targets, groups) if others else None))
+        lines.append(
+            Line(design, part, shots, len(own), mean, spread, _gain(own, others, targets, groups) if others else None)
+        )
     return lines
 
 

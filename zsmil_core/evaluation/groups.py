@@ -68,7 +68,9 @@ def _joined(ties: Sequence[Sequence[Hashable]]) -> Ints:
 
 def _warn_of_sites(sites: Sequence[str], targets: Ints, people: Ints, on_event: OnEvent) -> None:
     """Call each patient by the class that the other patients of its site most over-represent."""
-    patients = {(person, site, target) for person, site, target in zip(people.tolist(), sites, targets.tolist(), strict=True)}
+    patients = {
+        (person, site, target) for person, site, target in zip(people.tolist(), sites, targets.tolist(), strict=True)
+    }
     counts, sizes = defaultdict[str, Counter[int]](Counter), Counter(target for _, _, target in patients)
     for _, site, target in patients:
         counts[site][target] += 1

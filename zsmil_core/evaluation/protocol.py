@@ -15,8 +15,9 @@ Choices = str | int | Sequence[str | int]
 """One value, several, or a text with commas between them."""
 
 ZERO_SHOT = Design("zero-shot")
-TABLE_1 = ZERO_SHOT, *(Design("zs-mil", "abmil", init) for init in (*get_args(Init)[1:], "zero-shot"))
-TABLE_2 = ZERO_SHOT, *(Design("zs-mil", name, "zero-shot") for name in ("bgmp", "bgap", "abmil", "transmil"))  # type: ignore[arg-type]
+_INITS: tuple[Init, ...] = (*get_args(Init)[1:], "zero-shot")
+TABLE_1 = ZERO_SHOT, *(Design("zs-mil", "abmil", init) for init in _INITS)
+TABLE_2 = ZERO_SHOT, *(Design("zs-mil", name, "zero-shot") for name in ("bgmp", "bgap", "abmil", "transmil"))
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ class Protocol:
         return [arm for arm in arms if has_text or arm[0].method != "zero-shot"]
 
     def _designs(self) -> list[Design]:
-        methods, aggregators, inits = _listed(self.method) or get_args(Method), *map(_listed, (self.aggregator, self.init))
+        methods, aggregators, inits = (
+            _listed(self.method) or get_args(Method),
+            *map(_listed, (self.aggregator, self.init)),
+        )
         tops = [_count("--top-k", item) for item in _listed(self.top_k)]
         for option, given, method in (
             ("--aggregator", aggregators, "zs-mil"),

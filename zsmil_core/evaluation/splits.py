@@ -41,11 +41,13 @@ class Draw:
     seed: int
 
 
-def make_draws(cases: Sequence[Case], people: Ints, groups: Ints, classes: Sequence[str], protocol: Protocol) -> list[Draw]:
+def make_draws(
+    cases: Sequence[Case], people: Ints, groups: Ints, classes: Sequence[str], protocol: Protocol
+) -> list[Draw]:
     targets = np.array([case.target for case in cases], np.int64)
     draws = []
     for at, split in enumerate(_splits(cases, targets, groups, protocol)):
-        for part, rows in {"training": split.pool, **split.held_out}.items():
+        for part, rows in [("training", split.pool), *split.held_out.items()]:
             if lacking := [name for target, name in enumerate(classes) if target not in targets[rows]]:
                 raise RefusedError(
                     f"No {lacking[0]} slide is left for {part}{f' in fold {split.fold}' if split.fold else ''}: too "
@@ -87,7 +89,7 @@ def _splits(cases: Sequence[Case], targets: Ints, groups: Ints, protocol: Protoc
     if protocol.split_column:
         tests = _by_column(cases, groups, protocol.split_column)
         if tests.keys() <= _PARTS.keys():
-            parts = {part: everyone[:0] for part in _PARTS.values()} | {_PARTS[name]: tests[name] for name in tests}
+            parts = dict.fromkeys(_PARTS.values(), everyone[:0]) | {_PARTS[name]: tests[name] for name in tests}
             validation = parts["validation"] if len(parts["validation"]) else None
             tests = {"": parts["test"]}
     elif protocol.folds:
@@ -129,7 +131,8 @@ def _by_column(cases: Sequence[Case], groups: Ints, column: str) -> dict[str, In
         if is_missing(cell := cells.get(column_key(column))):
             known = some_of(list(case.entry.metadata), 20)
             raise RefusedError(f"--split-column {column}: {case.entry.id} has no such value. Its columns are {known}.")
-        key = name_key(cell or "")
+        if " | " in (key := name_key(cell or "")):
+            raise RefusedError(f"--split-column {column}: the rows of {case.entry.id} give it {cell}. Keep one.")
         values.append(next((name for name in _PARTS if _PARTS[name] == _PARTS.get(key)), key))
     first: dict[int, int] = {}
     for row, group in enumerate(groups.tolist()):

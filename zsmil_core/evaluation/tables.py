@@ -54,7 +54,9 @@ def tables_text(lines: Sequence[Line], *, paper: bool, has_text: bool) -> str:
 
 def _spread(line: Line, measure: str) -> str:
     is_fixed = line.design.method == "zero-shot" and line.spread[measure] < 1e-9
-    return f"{100 * line.mean[measure]:.2f}" + ("" if is_fixed or line.draws < 2 else f" ± {100 * line.spread[measure]:.2f}")
+    return f"{100 * line.mean[measure]:.2f}" + (
+        "" if is_fixed or line.draws < 2 else f" ± {100 * line.spread[measure]:.2f}"
+    )
 
 
 def _gain(line: Line) -> str:
@@ -111,8 +113,8 @@ def csv_files(
 
 def _roles(draws: Sequence[Draw], cases: Sequence[Case]) -> Iterator[tuple[str | int | None, ...]]:
     for draw in draws:
-        parts = {"pool": draw.split.pool, "train": draw.training, **draw.split.held_out}
-        roles = {row: role for role, rows in parts.items() for row in rows.tolist()}
+        parts = [("pool", draw.split.pool), ("train", draw.training), *draw.split.held_out.items()]
+        roles = {row: role for role, rows in parts for row in rows.tolist()}
         for row, role in sorted(roles.items()):
             entry = cases[row].entry
             yield draw.shots, draw.number, draw.split.fold, entry.id, entry.patient, entry.site, entry.label, role

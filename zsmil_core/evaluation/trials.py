@@ -83,7 +83,9 @@ def _stored(trial: Trial) -> Reals | None:
     return None
 
 
-def _run_all(todo: list[Trial], prototypes: Prototypes | None, device: torch.device, workers: int | None) -> Iterator[int]:
+def _run_all(
+    todo: list[Trial], prototypes: Prototypes | None, device: torch.device, workers: int | None
+) -> Iterator[int]:
     """Yield how many more trials are done."""
     if device.type != "cpu":
         yield from (run_batch(batch, prototypes, device) for batch in batches(todo))

@@ -8,8 +8,8 @@ from typing import TypedDict
 
 from zsmil_core.cohort.roles import named_classes
 from zsmil_core.mil.design import Design
-from zsmil_core.mil.prototype_file import PrototypeFile, read_prototypes
 from zsmil_core.mil.labelling import classes_taught, with_classes
+from zsmil_core.mil.prototype_file import PrototypeFile, read_prototypes
 from zsmil_core.mil.task import Task, load_task, task_from_labels
 from zsmil_core.shared.choices import Aggregator, Init, Method, check_range
 from zsmil_core.shared.entries import Entry, Failure

@@ -49,7 +49,9 @@ def auroc(probabilities: Reals, targets: Ints, weights: Reals) -> Reals:
         rest = rest[np.argsort(probabilities[rest, target])]
         under = np.concatenate([np.zeros_like(weights[..., :1]), weights[..., rest].cumsum(-1)], -1)
         scores, others = probabilities[own, target], probabilities[rest, target]
-        beaten = under[..., np.searchsorted(others, scores, "left")] + under[..., np.searchsorted(others, scores, "right")]
+        beaten = (
+            under[..., np.searchsorted(others, scores, "left")] + under[..., np.searchsorted(others, scores, "right")]
+        )
         areas.append((weights[..., own] * beaten).sum(-1) / (2 * weights[..., own].sum(-1) * under[..., -1]))
     return np.asarray(np.mean(areas, axis=0))
 
@@ -75,5 +77,8 @@ def figure_of(measure: Measure, probabilities: Reals, targets: Ints, patients: S
         np.concatenate([targets, present, present]),
         np.hstack([patient_weights(patients, rng), rng.gamma(0.5, size=(RESAMPLES, 2 * len(present)))]),
     )
-    value, (low, high) = float(measure(probabilities, targets, np.ones(len(targets)))), np.percentile(resampled, [2.5, 97.5])
+    value, (low, high) = (
+        float(measure(probabilities, targets, np.ones(len(targets)))),
+        np.percentile(resampled, [2.5, 97.5]),
+    )
     return Figure(value, min(float(low), value), max(float(high), value))

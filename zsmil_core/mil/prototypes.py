@@ -51,7 +51,9 @@ def embed(ensembles: Iterable[Sequence[str]], encoder: Encoder) -> Floats:
 def mean_prototypes(bags: Sequence[Callable[[], Floats]], targets: Sequence[int]) -> Prototypes:
     """Return each class's mean bag, for classes that no words describe."""
     means, classes = unit(np.stack([bag().mean(0) for bag in bags])), np.array(targets)
-    return Prototypes(unit(np.stack([means[classes == c].mean(0) for c in range(classes.max() + 1)])), PAPERS_LOGIT_SCALE)
+    return Prototypes(
+        unit(np.stack([means[classes == c].mean(0) for c in range(classes.max() + 1)])), PAPERS_LOGIT_SCALE
+    )
 
 
 def cached_prototypes(task: Task, fingerprint: str, encoder: Callable[[], Encoder], folder: Path) -> Prototypes:

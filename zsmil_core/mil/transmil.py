@@ -39,9 +39,9 @@ class TransMil(Pooling):
 
     def _ppeg(self, grid: Tensor) -> Tensor:
         """Add three convolutions to the grid, as one whose kernel is their sum."""
-        kernel = sum(pad(conv.weight, [(7 - conv.weight.shape[-1]) // 2] * 4) for conv in self.position)  # type: ignore[arg-type, index]
-        bias = sum(conv.bias for conv in self.position)  # type: ignore[misc]
-        return grid + torch.conv2d(grid, kernel, bias, padding=3, groups=grid.shape[1])  # type: ignore[call-overload, no-any-return]
+        kernels, biases = ([conv.get_parameter(name) for conv in self.position] for name in ("weight", "bias"))
+        kernel = torch.stack([pad(one, [(7 - one.shape[-1]) // 2] * 4) for one in kernels]).sum(0)
+        return grid + torch.conv2d(grid, kernel, torch.stack(tuple(biases)).sum(0), padding=3, groups=grid.shape[1])
 
 
 class NystromLayer(nn.Module):

@@ -44,7 +44,9 @@ def call_entries(
         if not heatmaps or selection.corners is None:
             return result, None
         heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, classes)
-        key = head.id + digest((bag.origin.fingerprint, heatmap.side, selection.corners.tobytes(), scores.probabilities.tobytes()))
+        key = head.id + digest(
+            (bag.origin.fingerprint, heatmap.side, selection.corners.tobytes(), scores.probabilities.tobytes())
+        )
         if not out.has_heatmap(entry.id, key):
             out.save_heatmap(entry.id, heatmap, key)
         return result, Drawn(heatmap, out.heatmap(entry.id), key)

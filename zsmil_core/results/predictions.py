@@ -19,4 +19,10 @@ def _row(entry: Entry, outcome: Result | Failure, head: Predictor) -> dict[str, 
     if isinstance(outcome, Failure):
         return {**row, "trained_on": False, "error": outcome.reason}
     probabilities = {f"p_{name}": p for name, p in outcome.probabilities.items()}
-    return {**row, **probabilities, "prediction": outcome.prediction, "trained_on": outcome.trained_on, "tiles": outcome.tiles}
+    return {
+        **row,
+        **probabilities,
+        "prediction": outcome.prediction,
+        "trained_on": outcome.trained_on,
+        "tiles": outcome.tiles,
+    }

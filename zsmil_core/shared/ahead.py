@@ -5,10 +5,13 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 
-def ahead(make: Callable[[Item], Made], items: Iterable[Item], threads: int = 2) -> Generator[tuple[Item, Future[Made]]]:
+def ahead(
+    make: Callable[[Item], Made], items: Iterable[Item], threads: int = 2
+) -> Generator[tuple[Item, Future[Made]]]:
     """Yield each item in order with the making of it, which threads began at most `threads` items earlier."""
     waiting = deque[tuple[Item, Future[Made]]]()
     with ThreadPoolExecutor(threads) as pool:

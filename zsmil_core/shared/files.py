@@ -46,7 +46,11 @@ def write_whole(path: Path, content: bytes) -> None:
 def read_text(path: Path) -> str:
     """Return a text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
     try:
-        text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        content = path.read_bytes()
+        with suppress(UnicodeDecodeError):  # in a short file, the detector can take UTF-8 for Windows-1252
+            if b"\0" not in content:
+                return content.decode("utf-8-sig")
+        text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     except OSError as error:
         raise RefusedError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     if text is None:

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 
 
 def end_with_parent(lifeline: Connection) -> None:
-    """End this worker when the other end of `lifeline` closes, even if its parent was killed. Ctrl-C is the parent's."""
+    """End this worker when the other end of `lifeline` closes, even if its parent was killed. Ignore Ctrl-C."""
 
     def wait() -> None:
         with suppress(EOFError, OSError):

@@ -37,7 +37,9 @@ def read_lazyslide(path: Path, is_wanted: Callable[[str], bool]) -> Contents:
         size = (slide["shape"][1], slide["shape"][0]) if "shape" in slide else None
         bounds = Box(*map(int, slide["bounds"])) if slide.get("bounds") else None
         side = float(np.median(boxes[:, 2] - boxes[:, 0]))
-        return Positions(boxes[:, :2], side, slide_size=size, bounds=bounds) if spec["width"] == spec["height"] else None
+        return (
+            Positions(boxes[:, :2], side, slide_size=size, bounds=bounds) if spec["width"] == spec["height"] else None
+        )
 
     if "obs/tile_id" not in table:
         raise ValueError("its table was not written to the end")
