@@ -134,10 +134,13 @@ class Classes(Prompts):
 
 @dataclass(frozen=True)
 class Learning(Classes):
-    method: Annotated[Method | None, _option(_HEAD, None, "The head.", default="zs-mil if there are labels")] = None
+    method: Annotated[Method | None, _option(_HEAD, None, "The head.", default="anchored")] = None
     aggregator: Annotated[Aggregator | None, _option(_HEAD, None, "How zs-mil pools tiles.", default="abmil")] = None
     init: Annotated[Init | None, _option(_HEAD, None, "Where zs-mil's classifier starts.", default="zero-shot")] = None
     top_k: Annotated[int | None, _option(_HEAD, "K", "Zero-shot from each class's K best tiles.", default="all")] = None
+    coverage: Annotated[
+        float, _option(_HEAD, "P", "How often the classes not ruled out are to hold the true one.", default=True)
+    ] = 0.8
     seed: Annotated[int, _option(_HEAD, "N", "The same seed gives the same head.", default=True)] = 0
 
     def options(self, source: Source) -> "lesson.Learning":
@@ -147,6 +150,7 @@ class Learning(Classes):
             "aggregator": self.aggregator,
             "init": self.init,
             "top_k": self.top_k,
+            "coverage": self.coverage,
             "seed": self.seed,
         }
 

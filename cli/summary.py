@@ -12,7 +12,6 @@ from zsmil_core.shared.events import counted, some_of
 if TYPE_CHECKING:
     from qupath_plugin import Project
     from zsmil_core.job import Summary
-    from zsmil_core.shared.prediction import HeadInfo
 
 _MOST_FAILURES = 20
 _MEASURES = {"balanced_accuracy": "Balanced accuracy", "auroc": "AUROC", "f1": "F1"}
@@ -50,10 +49,17 @@ def _lines(summary: "Summary") -> Iterator[str]:
     if summary.results and len(summary.failures) > _MOST_FAILURES:
         yield "  The other failures are in predictions.csv."
     if summary.head:
-        yield f"Head: {_describe(summary.head.info)}"
+        from zsmil_core.results.wording import describe_colours, describe_head, describe_trust
+
+        yield f"Head: {describe_head(summary.head.info)}."
+        yield from (f"  {line}" for line in describe_trust(summary.head.info))
+        if summary.results:
+            yield f"  {describe_colours(summary.head.info)}"
     if summary.results:
         calls = Counter(result.prediction for result in summary.results)
         yield "Calls: " + ", ".join(f"{name} {calls[name]:,}" for name in summary.results[0].probabilities)
+        if doubtful := [result.slide_id for result in summary.results if result.needs_review]:
+            yield f"To review: {counted(len(doubtful), 'slide')} ({some_of(doubtful)})"
         yield from _against_labels(summary)
 
 
@@ -67,12 +73,3 @@ def _against_labels(summary: "Summary") -> Iterator[str]:
     trained = [result for result in summary.results if result.trained_on and result.slide_id in labels]
     if misfits := [result.slide_id for result in trained if result.prediction != labels[result.slide_id]]:
         yield f"Warning: the head contradicts the labels of {some_of(misfits)}, although it was trained on them."
-
-
-def _describe(info: "HeadInfo") -> str:
-    if not info.training:
-        return "zero-shot, from the prompts alone. Heatmaps are red where a tile looks like the slide's call."
-    counts = Counter(slide.label for slide in info.training)
-    listed = ", ".join(f"{counts[name]:,} {name}" for name in info.classes)
-    kind = " (slides and outlines)" if any(bag.outline for bag in info.training) else ""
-    return f"ZS-MIL, trained on {listed}{kind}. Heatmaps are red where it looked, which need not be tumour."

@@ -87,6 +87,7 @@ class Delivery:
         else:
             probabilities = {f"p {name}": f"{p:.6f}" for name, p in outcome.probabilities.items()}
             values = {"call": outcome.prediction, **probabilities, "head": self._head}
+            values |= {"review": "; ".join(outcome.doubts)} if outcome.needs_review else {}
         about = image.builder.get("metadata") or {}
         self._records[image.entry_id] = {
             "entry": str(image.entry_id),

@@ -1,6 +1,6 @@
 """One command's work in one folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,16 +10,17 @@ from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.features.choosing import FeatureOptions, choose_supply
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, Supplied
-from zsmil_core.mil.examples import gather_examples
+from zsmil_core.mil.examples import gather_examples, slide_reader
 from zsmil_core.mil.lesson import Lesson
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.mil.starting import choose_start
+from zsmil_core.mil.task import Task
 from zsmil_core.results.calling import call_entries
 from zsmil_core.results.out_folder import OutFolder
 from zsmil_core.results.scoring import Score, score_results
 from zsmil_core.results.sinks import Sink
 from zsmil_core.shared.choices import Heatmaps, check_range
-from zsmil_core.shared.entries import Cohort, Entry, Failure
+from zsmil_core.shared.entries import Cohort, Entry, Failure, Floats
 from zsmil_core.shared.events import OnEvent, log_event
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
@@ -86,6 +87,7 @@ class Job:
         return choose_start(lesson, self._supply, self._out.cache / "prompts", self._on_event)
 
     def supply_features(self, entries: Sequence[Entry]) -> None:
+        self._asked = entries
         self._supplied = self._supply.ensure(
             entries, device=self._device, workers=self._workers, on_event=self._on_event
         )
@@ -101,6 +103,7 @@ class Job:
             lesson,
             prototypes,
             examples,
+            self._cohort(lesson) if examples and lesson.design.method in (None, "anchored") else [],
             self._supply.space,
             saved=self._out.head,
             device=self._device,
@@ -124,7 +127,7 @@ class Job:
             self._supply,
             head,
             self._out,
-            heatmaps=heatmaps == "all",
+            heatmaps=heatmaps,
             sinks=sinks,
             on_event=self._on_event,
         )
@@ -135,18 +138,22 @@ class Job:
         return replace(self.summary(entries, head), results=results, score=score)
 
     def evaluate(
-        self, entries: Sequence[Entry], classes: Sequence[str], prototypes: Prototypes | None, protocol: Protocol
+        self, entries: Sequence[Entry], task: Task, prototypes: Prototypes | None, protocol: Protocol
     ) -> Summary:
         from zsmil_core.evaluation.cases import survey
         from zsmil_core.evaluation.comparing import compare
+        from zsmil_core.mil.anchored.pooling import Pooler
 
         tops = {None, *(design.top_k for design, _ in protocol.arms(has_text=prototypes is not None))}
-        cases, failures = survey(self._usable(entries), classes, self._supply, prototypes, tops, self._on_event)
+        classes = list(task.classes)
+        pool = Pooler(prototypes, classes.index(task.negative) if task.negative else None)
+        cases, failures = survey(self._usable(entries), classes, self._supply, prototypes, pool, tops, self._on_event)
         self._supplied.failures += failures
         evaluation, files = compare(
             cases,
             classes,
             prototypes,
+            pool,
             protocol,
             self._out.cache / "draws",
             device=self._device,
@@ -161,6 +168,14 @@ class Job:
             self._on_event(notice)
         done = self._supplied
         return Summary(self._out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
+
+    def _cohort(self, lesson: Lesson) -> list[Callable[[], Floats]]:
+        """Return slides that show where the cohort lies: those whose features are at hand, labelled or not."""
+        from zsmil_core.mil.anchored.pooling import spread_over
+
+        asked = {entry.id for entry in self._asked}
+        stored = [entry for entry in self._usable(lesson.entries) if entry.id in asked or self._supply.has(entry)]
+        return [slide_reader(entry, self._supply) for entry in spread_over(stored)]
 
     def _usable(self, entries: Sequence[Entry]) -> list[Entry]:
         failed = {failure.slide_id for failure in self._supplied.failures}

@@ -46,7 +46,7 @@ def encode(cohort: Cohort, **options: Unpack[Options]) -> Summary:
 
 
 def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:
-    """Save a head, encoding only the labelled slides. With no labels it is zero-shot."""
+    """Save a head, encoding only the labelled slides. With no labels it is made of the prompts alone."""
     _check_known(options, TrainOptions)
     lesson = _plan(cohort, options, options.get("on_event", log_event))
     with start_job(cohort, options, lesson=lesson) as job:
@@ -92,7 +92,7 @@ def run(
     sinks: Sequence[Sink] = (),
     **options: Unpack[TrainOptions],
 ) -> Summary:
-    """Encode, train on what is labelled (zero-shot if nothing is), and predict every slide, or those named by `only`.
+    """Encode, train on what is labelled, and predict every slide, or those named by `only`.
 
     Results go to the working folder, and to each of `sinks`.
     """
@@ -120,7 +120,7 @@ def evaluate(cohort: Cohort, protocol: Protocol | None = None, **options: Unpack
         prototypes = job.prototypes(lesson)
         protocol.arms(has_text=prototypes is not None)
         job.supply_features(labelled)
-        return job.evaluate(labelled, list(lesson.task.classes), prototypes, protocol)
+        return job.evaluate(labelled, lesson.task, prototypes, protocol)
 
 
 def save_prototypes(

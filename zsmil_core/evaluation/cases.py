@@ -9,6 +9,7 @@ import torch
 
 from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
+from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.metrics import Reals
 from zsmil_core.mil.networks import AGGREGATORS, ZeroShotHead
 from zsmil_core.mil.prototypes import Prototypes
@@ -37,6 +38,8 @@ class Case:
     """For each aggregator that learns nothing, a bag of one row that stands for the whole."""
     zero_shot: Mapping[int | None, Reals]
     """Probabilities, by `top_k`."""
+    anchored: Floats
+    """[poolings, dim]"""
 
     def reader(self, aggregator: str | None) -> Callable[[], Floats]:
         return partial(np.asarray, self.pooled[aggregator]) if aggregator in self.pooled else self.features
@@ -47,6 +50,7 @@ def survey(
     classes: Sequence[str],
     supply: FeatureSupply,
     prototypes: Prototypes | None,
+    pool: Pooler,
     tops: set[int | None],
     on_event: OnEvent,
 ) -> tuple[list[Case], list[Failure]]:
@@ -62,16 +66,16 @@ def survey(
             failures.append(Failure(entry.id, str(error)))
             continue
         some = None if len(rows) == len(bag.features) else rows
-        features, room = _rows(lambda: bag, some), room - bag.features.nbytes  # noqa: B023
+        features, room = bag.rows(rows), room - bag.features.nbytes
         tiles = torch.from_numpy(features)
         pooled: dict[str | None, Floats] = {
             name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy() for name in ("bgap", "bgmp")
         }
-        zero_shot = {top: head.logits(tiles)[0].double().softmax(0).numpy() for top, head in heads.items()}
+        zero_shot = {top: head.logits(tiles).double().softmax(0).numpy() for top, head in heads.items()}
         reader = partial(np.asarray, features) if room >= 0 else partial(_rows, supply.reader(entry), some)
         picture, target = bag.origin.fingerprint, classes.index(entry.label or "")
         key = digest((picture, rows.tobytes(), pooled["bgap"].tobytes()))
-        cases.append(Case(entry, target, picture, key, reader, pooled, zero_shot))
+        cases.append(Case(entry, target, picture, key, reader, pooled, zero_shot, pool(features).vectors))
     return cases, failures
 
 

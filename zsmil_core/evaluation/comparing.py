@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from zsmil_core.encoders.devices import pick_device
+from zsmil_core.evaluation.anchored import AnchoredTrials
 from zsmil_core.evaluation.cases import Case
 from zsmil_core.evaluation.figures import Line, outcome_of, summarise
 from zsmil_core.evaluation.groups import group_cases
@@ -16,6 +17,7 @@ from zsmil_core.evaluation.protocol import ZERO_SHOT, Part, Protocol
 from zsmil_core.evaluation.splits import make_draws
 from zsmil_core.evaluation.tables import csv_files, tables_text
 from zsmil_core.evaluation.trials import run_trials
+from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.design import Design
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.shared.events import Notice, OnEvent, counted
@@ -32,6 +34,7 @@ def compare(
     cases: Sequence[Case],
     classes: Sequence[str],
     prototypes: Prototypes | None,
+    pool: Pooler,
     protocol: Protocol,
     cache: Path,
     *,
@@ -52,17 +55,26 @@ def compare(
     parts = defaultdict[Design, list[Part]](list)  # zero-shot is the baseline, asked for or not
     for design, part in dict.fromkeys([*((ZERO_SHOT, part) for _, part in arms if has_text), *arms]):
         parts[design].append(part)
+    draws.sort(key=lambda draw: protocol.shot_counts.index(draw.shots))
     asked = [
         (design, draw, np.concatenate([draw.split.held_out[part] for part in own]))
         for design, own in parts.items()
-        for draw in sorted(draws, key=lambda draw: protocol.shot_counts.index(draw.shots))
+        for draw in draws
     ]
-    found = run_trials(asked, cases, prototypes, cache, device=pick_device(device), workers=workers, on_event=on_event)
-    outcomes = [
-        outcome_of(design, part, draw, probabilities[np.isin(rows, draw.split.held_out[part])], targets)
-        for (design, draw, rows), probabilities in zip(asked, found, strict=True)
-        for part in parts[design]
-    ]
+    by_gradient = [trial for trial in asked if trial[0].method == "zs-mil"]
+    trained = iter(run_trials(by_gradient, cases, prototypes, cache, pick_device(device), workers, on_event))
+    anchored, outcomes = AnchoredTrials(cases, people, prototypes, pool), []
+    for design, draw, rows in asked:
+        if design.method == "anchored":
+            probabilities, possible = anchored.run(draw, rows)
+        elif design.method == "zs-mil":
+            probabilities, possible = next(trained), None
+        else:
+            probabilities, possible = np.stack([cases[row].zero_shot[design.top_k] for row in rows]), None
+        for part in parts[design]:
+            own = np.isin(rows, draw.split.held_out[part])
+            sets = None if possible is None else possible[own]
+            outcomes.append(outcome_of(design, part, draw, probabilities[own], sets, targets))
     order = {arm: place for place, arm in enumerate(arms)}
     outcomes.sort(key=lambda outcome: order.get((outcome.design, outcome.part), -1))
     lines = summarise(outcomes, targets, groups)

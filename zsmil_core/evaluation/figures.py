@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zsmil_core.evaluation.protocol import ZERO_SHOT, Part, Shots
 from zsmil_core.evaluation.splits import Draw
 from zsmil_core.mil.design import Design
-from zsmil_core.mil.metrics import MEASURES, RESAMPLES, Figure, Reals, class_mean, patient_weights
+from zsmil_core.mil.metrics import MEASURES, RESAMPLES, Reals, class_mean, patient_weights
 from zsmil_core.shared.entries import Ints
+from zsmil_core.shared.prediction import Figure
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Outcome:
     draw: Draw
     probabilities: Reals
     measures: Mapping[str, float]
+    possible: NDArray[np.bool_] | None
+    """[slides, classes]: what cannot be ruled out, if the head can tell."""
 
     @property
     def rows(self) -> Ints:
@@ -43,10 +47,12 @@ class Line:
     """Balanced accuracy less that of the baseline, on the same slides."""
 
 
-def outcome_of(design: Design, part: Part, draw: Draw, probabilities: Reals, targets: Ints) -> Outcome:
+def outcome_of(
+    design: Design, part: Part, draw: Draw, probabilities: Reals, possible: NDArray[np.bool_] | None, targets: Ints
+) -> Outcome:
     own = targets[draw.split.held_out[part]]
     measures = {name: float(measure(probabilities, own, np.ones(len(own)))) for name, measure in MEASURES.items()}
-    return Outcome(design, part, draw, probabilities, measures)
+    return Outcome(design, part, draw, probabilities, measures, possible)
 
 
 def summarise(outcomes: Sequence[Outcome], targets: Ints, groups: Ints, baseline: Design = ZERO_SHOT) -> list[Line]:

@@ -8,6 +8,7 @@ import numpy as np
 from zsmil_core.evaluation.cases import Case
 from zsmil_core.mil.examples import two_labels
 from zsmil_core.mil.metrics import class_mean
+from zsmil_core.mil.patients import joined
 from zsmil_core.shared.choices import SplitBy
 from zsmil_core.shared.entries import Entry, Ints
 from zsmil_core.shared.errors import RefusedError
@@ -26,13 +27,13 @@ def group_cases(cases: Sequence[Case], split_by: SplitBy, on_event: OnEvent) -> 
     patients = [name_key(case.entry.patient or "") for case in cases]
     ties: list[Sequence[Hashable]] = [patients, [case.entry.source for case in cases], *_copies(cases, on_event)]
     sites = [name_key(case.entry.site or "") for case in cases]
-    people = _joined(ties)
+    people = joined(ties)
     if split_by == "patient":
         _warn_of_sites(sites, np.array([case.target for case in cases]), people, on_event)
         return people, people
     if siteless := [case.entry.id for case in cases if not case.entry.site]:
         raise RefusedError(f"--split-by site: no site is given for {some_of(siteless)}. Add a column named site.")
-    return people, _joined([*ties, sites])
+    return people, joined([*ties, sites])
 
 
 def _copies(cases: Sequence[Case], on_event: OnEvent) -> Iterator[list[str]]:
@@ -46,24 +47,6 @@ def _copies(cases: Sequence[Case], on_event: OnEvent) -> Iterator[list[str]]:
         if (twin := first.setdefault(case.id, case.entry)).label != case.entry.label:
             raise two_labels((twin.id, twin.label), (case.entry.id, case.entry.label))
     yield pictures
-
-
-def _joined(ties: Sequence[Sequence[Hashable]]) -> Ints:
-    """Number the slides so that any two with a value in common, other than an empty one, get the same number."""
-    leader = list(range(len(ties[0])))
-
-    def root(slide: int) -> int:
-        while leader[slide] != slide:
-            leader[slide] = leader[leader[slide]]
-            slide = leader[slide]
-        return slide
-
-    for values in ties:
-        first: dict[Hashable, int] = {}
-        for slide, value in enumerate(values):
-            if value:
-                leader[root(slide)] = root(first.setdefault(value, slide))
-    return np.unique([root(slide) for slide in range(len(leader))], return_inverse=True)[1].astype(np.int64)
 
 
 def _warn_of_sites(sites: Sequence[str], targets: Ints, people: Ints, on_event: OnEvent) -> None:

@@ -1,6 +1,7 @@
 """An evaluation as text for people, and as CSV files."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from zsmil_core.evaluation.cases import Case
 from zsmil_core.evaluation.figures import Line, Outcome
@@ -8,10 +9,10 @@ from zsmil_core.evaluation.protocol import TABLE_1, Part
 from zsmil_core.evaluation.splits import Draw
 from zsmil_core.mil.design import Design
 from zsmil_core.mil.metrics import MEASURES
+from zsmil_core.results.wording import AGGREGATOR_NAMES
 from zsmil_core.shared.spreadsheet import csv_bytes
 
 _HEAD = "method", "aggregator", "init"
-_AGGREGATORS = {"bgap": "BGAP", "bgmp": "BGMP", "abmil": "ABMIL", "transmil": "TransMIL"}
 
 
 def title_of(design: Design, part: Part, *, has_text: bool) -> str:
@@ -19,7 +20,7 @@ def title_of(design: Design, part: Part, *, has_text: bool) -> str:
         return f"Zero-shot (top {design.top_k})" if design.top_k else "Zero-shot (MI-Zero)"
     if design.method != "zs-mil":
         return str(design.method).capitalize()
-    pooling, init = _AGGREGATORS[design.aggregator or "abmil"], str(design.init).replace("-", " ").capitalize()
+    pooling, init = AGGREGATOR_NAMES[design.aggregator or "abmil"], str(design.init).replace("-", " ").capitalize()
     if design.init != "zero-shot":
         return init if part == "validation" else f"{pooling}, {init}"
     if not has_text:
@@ -72,7 +73,7 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 def _head(design: Design, *, has_text: bool) -> tuple[str, str, str]:
     init = design.recipe(has_text=has_text, seed=0).init
-    pooling = f"top-{design.top_k}" if design.top_k else "mean" if design.method == "zero-shot" else "text-attention"
+    pooling = f"top-{design.top_k}" if design.top_k else "mean" if design.method == "zero-shot" else "text"
     return str(design.method), design.aggregator or pooling, init
 
 
@@ -86,6 +87,9 @@ def csv_files(
         gain = (line.gain.value, line.gain.low, line.gain.high) if line.gain else (None,) * 3
         figures = (value for name in MEASURES for value in (line.mean[name], line.spread[name]))
         return *_head(line.design, has_text=has_text), line.shots, line.part, line.draws, *figures, *gain
+
+    def possible(outcome: Outcome, at: int) -> str | None:
+        return None if outcome.possible is None else "; ".join(compress(classes, outcome.possible[at]))
 
     spreads = [column for name in MEASURES for column in (name, f"{name}_sd")]
     return {
@@ -101,11 +105,29 @@ def csv_files(
             _roles(list({(o.draw.shots, o.draw.number): o.draw for o in outcomes}.values()), cases),
         ),
         "evaluation/held-out.csv": csv_bytes(
-            [*_HEAD, "shots", "draw", "split", "slide_id", "label", "prediction", *(f"p_{name}" for name in classes)],
+            [
+                *_HEAD,
+                "shots",
+                "draw",
+                "split",
+                "slide_id",
+                "label",
+                "prediction",
+                *(f"p_{name}" for name in classes),
+                "possible_classes",
+            ],
             (
-                (*start(o), o.part, cases[row].entry.id, cases[row].entry.label, classes[p.index(max(p))], *p)
+                (
+                    *start(o),
+                    o.part,
+                    cases[row].entry.id,
+                    cases[row].entry.label,
+                    classes[p.index(max(p))],
+                    *p,
+                    possible(o, at),
+                )
                 for o in outcomes
-                for row, p in zip(o.rows.tolist(), o.probabilities.tolist(), strict=True)
+                for at, (row, p) in enumerate(zip(o.rows.tolist(), o.probabilities.tolist(), strict=True))
             ),
         ),
     }

@@ -43,27 +43,19 @@ def run_trials(
     cases: Sequence[Case],
     prototypes: Prototypes | None,
     cache: Path,
-    *,
     device: torch.device,
     workers: int | None,
     on_event: OnEvent,
 ) -> list[Reals]:
     """Return the probabilities [slides, classes] of each head, trained on its draw, for the slides given with it."""
-    trials = {
-        number: _trial(design, draw, rows, cases, prototypes, cache)
-        for number, (design, draw, rows) in enumerate(asked)
-        if design.method != "zero-shot"
-    }
-    todo = [trial for trial in trials.values() if _stored(trial) is None]
+    trials = [_trial(*one, cases, prototypes, cache) for one in asked]
+    todo = [trial for trial in trials if _stored(trial) is None]
     if len(todo) < len(trials):
         on_event(Notice(f"{counted(len(trials) - len(todo), 'head')} of {len(trials):,} were scored before."))
     on_event(Progress("Evaluating", done := len(trials) - len(todo), len(trials), "heads"))
     for count in _run_all(todo, prototypes, device, workers):
         on_event(Progress("Evaluating", done := done + count, len(trials), "heads"))
-    return [
-        np.load(trials[number].file) if number in trials else np.stack([cases[r].zero_shot[design.top_k] for r in rows])
-        for number, (design, _, rows) in enumerate(asked)
-    ]
+    return [np.load(trial.file) for trial in trials]
 
 
 def _trial(

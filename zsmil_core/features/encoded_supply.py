@@ -24,6 +24,12 @@ class EncodedSupply(FeatureSupply):
         super().__init__(Space(embedding, tiling), encoder)
         self._store, self.embedding, self.tiling = store, embedding, tiling
 
+    def has(self, entry: Entry) -> bool:
+        try:
+            return self._to_encode(entry) is None
+        except SlideError:
+            return False
+
     def reader(self, entry: Entry) -> Callable[[], Bag]:
         return partial(read_bag, self._store.path(entry.id))
 

@@ -47,6 +47,10 @@ class FeatureSupply(ABC):
         """Make sure that each entry has features, or a failure."""
 
     @abstractmethod
+    def has(self, entry: Entry) -> bool:
+        """Return whether an entry's features are there, with no encoding."""
+
+    @abstractmethod
     def reader(self, entry: Entry) -> Callable[[], Bag]:
         """Return a function that reads an entry's features, and that can be sent to another process."""
 
@@ -72,6 +76,9 @@ class FileSupply(FeatureSupply):
             on_event(Notice(f"The features are projected into the text space of {self.space.embedding}."))
         failures = [Failure(entry.id, fault) for entry in entries if (fault := self._faults.get(entry.id))]
         return Supplied(0, len(entries) - len(failures), failures)
+
+    def has(self, entry: Entry) -> bool:
+        return entry.id not in self._faults
 
     def reader(self, entry: Entry) -> Callable[[], Bag]:
         assert isinstance(entry.source, FeatureFile)

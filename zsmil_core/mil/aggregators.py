@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Pooling(nn.Module):
-    """`forward` returns the pooled vector [dim], each tile's weight [tiles], and the tiles as they were pooled."""
+    """`forward` returns the pooled vector [dim], each tile's weight [tiles], and vectors that it is the mean of."""
 
     def pool(self, tiles: Tensor) -> Tensor:
         """Return the pooled vector alone, which is all that training needs."""
@@ -29,7 +29,9 @@ class Maximum(Pooling):
     def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pooled = self.pool(tiles)
         holds = (tiles == pooled).to(tiles.dtype)
-        return pooled, holds @ holds.sum(0).reciprocal() / tiles.shape[1], tiles
+        shares = holds / holds.sum(0)
+        attention = shares.mean(1)
+        return pooled, attention, shares * tiles / attention.clamp_min(1e-30)[:, None]
 
 
 class GatedAttention(Pooling):

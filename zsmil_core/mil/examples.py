@@ -19,6 +19,8 @@ class Example:
 
     features: Callable[[], Floats]
     record: TrainingSlide
+    slide: Callable[[], Floats]
+    """All of the slide that it is on."""
 
 
 def gather_examples(
@@ -29,7 +31,7 @@ def gather_examples(
     bag_of = lru_cache(maxsize=1)(lambda number: supply.bag(entries[number]))
 
     def features(number: int, rows: Ints) -> Floats:
-        return bag_of(number).features[rows]
+        return bag_of(number).rows(rows)
 
     for number, entry in enumerate(entries):
         try:
@@ -42,7 +44,9 @@ def gather_examples(
             if label and len(rows):
                 about = entry.id, entry.patient, label, origin.fingerprint, origin.mpp, entry.site
                 record = TrainingSlide(*about, is_outline, digest(rows.tobytes()))
-                examples.append(Example(partial(features, number, rows), record))
+                examples.append(
+                    Example(partial(features, number, rows), record, partial(features, number, selection.rows))
+                )
             elif label:
                 empty.append(f"{label} on {entry.title}")
     if empty:
@@ -59,6 +63,14 @@ def gather_examples(
         if twin.label != record.label and twin.slide_id != record.slide_id:
             raise two_labels((twin.slide_id, twin.label), (record.slide_id, record.label))
     return examples, failures
+
+
+def slide_reader(entry: Entry, supply: FeatureSupply) -> Callable[[], Floats]:
+    def read() -> Floats:
+        bag = supply.reader(entry)()
+        return bag.rows(select_tiles(entry, bag).rows)
+
+    return read
 
 
 def two_labels(one: tuple[str, str | None], other: tuple[str, str | None]) -> RefusedError:

@@ -1,6 +1,6 @@
 """From a task and labelled bags to a head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +8,14 @@ from pathlib import Path
 import torch
 
 from zsmil_core.encoders.devices import pick_device
+from zsmil_core.mil.anchored.building import text_head, trained_head
 from zsmil_core.mil.examples import Example
 from zsmil_core.mil.head import Head, load_head
 from zsmil_core.mil.lesson import Lesson
 from zsmil_core.mil.networks import ZeroShotHead
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.mil.training import Training, train_zs_mil
+from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, OnEvent, counted
 from zsmil_core.shared.prediction import HeadInfo
@@ -24,32 +26,40 @@ def fit_head(
     lesson: Lesson,
     prototypes: Prototypes | None,
     examples: Sequence[Example],
+    cohort: Sequence[Callable[[], Floats]],
     space: Space,
     *,
     saved: Path,
     device: str,
     on_event: OnEvent,
 ) -> Head:
-    """Return ZS-MIL trained on the bags, or zero-shot if they hold fewer than two classes.
+    """Return the lesson's head. If the bags hold fewer than two classes, it is made of the prototypes alone.
 
-    Without `prototypes`, each class starts from the mean of its bags. If the head at `saved` came from the very same
-    inputs, it is returned and nothing is trained.
+    If a ZS-MIL head at `saved` came from the very same inputs, it is returned and nothing is trained.
     """
-    task, design = lesson.task, lesson.design
-    classes, taught = tuple(task.classes), {example.record.label for example in examples}
+    task, design, records = lesson.task, lesson.design, tuple(example.record for example in examples)
+    classes, method = tuple(task.classes), design.method or "anchored"
     prompts = task.prompts if prototypes else dict.fromkeys(classes, ())
-    info = HeadInfo(task.name, classes, prompts, space.embedding, space.tiling, "zero-shot", None, ())
-    if prototypes and len(taught) < 2:
-        module = ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, design.top_k)
-        return Head(module, replace(info, top_k=design.top_k, start=prototypes.id), device)
+    background = tuple(task.background_kinds) if prototypes and task.has_words and method == "anchored" else ()
+    about = task.name, classes, prompts, space.embedding, space.tiling, method, None, (), design.top_k
+    info = HeadInfo(*about, start=prototypes.id if prototypes else "", background=background, negative=task.negative)
+    if prototypes and method == "zero-shot":
+        return Head(
+            ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, design.top_k), info, device
+        )
+    if prototypes and len({record.label for record in records}) < 2:
+        return Head(text_head(prototypes, info.negative_index), info, device)
 
+    info, training = replace(info, training=records), Notice(f"Training on {counted(len(examples), 'labelled bag')}.")
+    if method == "anchored":
+        on_event(training)
+        return Head(*trained_head(info, prototypes, examples, cohort, lesson.coverage, on_event), device)
     recipe = design.recipe(has_text=prototypes is not None, seed=lesson.seed)
-    records = tuple(example.record for example in examples)
-    info = replace(info, method="zs-mil", recipe=recipe, training=records, start=prototypes.id if prototypes else "")
+    info = replace(info, recipe=recipe)
     with suppress(RefusedError):
         if (head := load_head(saved, device=device)).info == info:
             on_event(Notice("Labels, prompts and features are as before, so the saved head is kept."))
             return head
-    on_event(Notice(f"Training ZS-MIL on {counted(len(examples), 'labelled bag')}."))
-    training = Training(recipe, [example.features for example in examples], [classes.index(r.label) for r in records])
-    return Head(train_zs_mil(prototypes, [training], pick_device(device), on_event)[0], info, device)
+    on_event(training)
+    bags = Training(recipe, [example.features for example in examples], [classes.index(r.label) for r in records])
+    return Head(train_zs_mil(prototypes, [bags], pick_device(device), on_event)[0], info, device)

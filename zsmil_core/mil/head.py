@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from zsmil_core.encoders.devices import pick_device
+from zsmil_core.mil.anchored.network import AnchoredHead
 from zsmil_core.mil.networks import ZeroShotHead, ZsMilHead
 from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError, cause_of
@@ -21,8 +22,9 @@ _KEY = "zsmil"
 
 
 class Head:
-    def __init__(self, module: ZeroShotHead, info: HeadInfo, device: str = "cpu") -> None:
+    def __init__(self, module: ZeroShotHead | AnchoredHead, info: HeadInfo, device: str = "cpu") -> None:
         self.info, self.dim = info, module.text_prototypes.shape[1]
+        module.negative = info.negative_index
         self._device = pick_device(device)
         self.module = module.to(self._device).eval().requires_grad_(False)
 
@@ -58,15 +60,22 @@ def load_head(path: str | Path, *, device: str = "cpu") -> Head:
             w.isfinite().all() for w in weights.values()
         ):
             raise ValueError("its weights are damaged")
-        start = weights["text_prototypes"], float(weights["logit_scale"])
-        with torch.device("meta"):
-            if info.recipe:
-                module: ZeroShotHead = ZsMilHead(*start, weights["labelled"], info.recipe.aggregator)
-            else:
-                module = ZeroShotHead(*start, info.top_k)
-        module.load_state_dict(weights, assign=True)
+        module = _module(info, weights)
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError, msgspec.DecodeError) as error:
         raise RefusedError(
             f"{path} cannot be read as a zsmil head ({cause_of(error)}). Give the head.safetensors of a run."
         ) from error
     return Head(module, info, device)
+
+
+def _module(info: HeadInfo, weights: dict[str, torch.Tensor]) -> ZeroShotHead | AnchoredHead:
+    if info.method == "anchored":
+        return AnchoredHead(weights, info.negative_index)
+    start = weights["text_prototypes"], float(weights["logit_scale"])
+    with torch.device("meta"):
+        if info.recipe:
+            module: ZeroShotHead = ZsMilHead(*start, weights["labelled"], info.recipe.aggregator)
+        else:
+            module = ZeroShotHead(*start, info.top_k)
+    module.load_state_dict(weights, assign=True)
+    return module

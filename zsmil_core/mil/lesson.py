@@ -11,6 +11,7 @@ from zsmil_core.mil.design import Design
 from zsmil_core.mil.labelling import classes_taught, with_classes
 from zsmil_core.mil.prototype_file import PrototypeFile, read_prototypes
 from zsmil_core.mil.task import Task, load_task, task_from_labels
+from zsmil_core.mil.uncertainty import COVERAGE
 from zsmil_core.shared.choices import Aggregator, Init, Method, check_range
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import RefusedError
@@ -33,6 +34,7 @@ class Learning(TaskOptions, total=False):
     aggregator: Aggregator | None
     init: Init | None
     top_k: int | None
+    coverage: float
     seed: int
 
 
@@ -45,6 +47,7 @@ class Lesson:
     labelled: list[Entry]
     """The entries to train on."""
     design: Design
+    coverage: float
     seed: int
 
     def check_taught(self, taught: set[str], failures: Sequence[Failure], on_event: OnEvent, *, has_text: bool) -> None:
@@ -57,7 +60,11 @@ class Lesson:
                 f"give --task with --method zero-shot. {some_of([failure.reason for failure in failures], 3)}".strip()
             )
         if missing and self.labelled:
-            outcome = "Text alone calls it" if len(taught) > 1 else "Training needs two, so the head is zero-shot"
+            outcome = (
+                "Text alone calls it"
+                if len(taught) > 1
+                else "Training needs two classes, so the prompts alone make the head"
+            )
             on_event(Notice(f"No usable slide or outline is labelled {', '.join(missing)}. {outcome}.", warning=True))
 
 
@@ -66,10 +73,18 @@ def plan_lesson(entries: Sequence[Entry], learning: Learning, on_event: OnEvent)
     design = Design(learning.get("method"), learning.get("aggregator"), learning.get("init"), learning.get("top_k"))
     method, mapping, seed = design.method, learning.get("mapping") or {}, learning.get("seed", 0)
     check_range("--seed", seed, 0)
+    if not 0.5 <= (coverage := learning.get("coverage", COVERAGE)) < 1:
+        raise RefusedError(f"--coverage {coverage:g} is out of range. Give 0.5 or more and under 1, such as 0.9.")
     ready = read_prototypes(Path(path)) if (path := learning.get("prototypes")) else None
     given = _given_task(learning.get("task"), ready)
     task = given or _task_of_labels(entries, mapping)
     entries = with_classes(entries, list(task.classes), mapping, warn=on_event if method == "zero-shot" else None)
+    inherited = [entry.id for entry in entries if entry.label and entry.inherited]
+    if inherited and task.negative and len(task.classes) == 2:
+        raise RefusedError(
+            f"{some_of(inherited, 3)} would take the label of a patient, but a patient's slides need not all show a "
+            f"lesion, or all be {task.negative}. Give a sheet with a row for each slide."
+        )
     for notice in (*_describe_classes(task, entries, path), *describe_regions(entries)):
         on_event(notice)
     labelled = [] if method == "zero-shot" else [entry for entry in entries if classes_taught(entry)]
@@ -84,7 +99,7 @@ def plan_lesson(entries: Sequence[Entry], learning: Learning, on_event: OnEvent)
         raise RefusedError("The labels are codes, which give zero-shot nothing to go by. Give --task or --class.")
     if method == "zs-mil" and len(taught) < 2:
         raise RefusedError("--method zs-mil needs labels of two classes or more. Label more slides, or leave it out.")
-    return Lesson(task, given is not None, ready, entries, labelled, design, seed)
+    return Lesson(task, given is not None, ready, entries, labelled, design, coverage, seed)
 
 
 def _given_task(task: Task | str | Path | None, ready: PrototypeFile | None) -> Task | None:
@@ -126,8 +141,10 @@ def _describe_classes(task: Task, entries: Sequence[Entry], ready: str | Path | 
         yield Notice(f"Task {task.name}. The prompts are each description in {templates}.")
     else:
         yield Notice(
-            f"Task {task.name}. The labels are codes, so each class starts from the mean of its labelled tiles."
+            f"Task {task.name}. The labels are codes, so the classes are learnt from the labelled tiles alone."
         )
+    if task.negative:
+        yield Notice(f"This is a detection task: {task.negative} is the absence of the other classes.")
     usable = [entry for entry in entries if not entry.fault]
     slides = Counter(entry.label for entry in usable)
     outlines = Counter(region.label for entry in usable for region in entry.regions or () if region.label)

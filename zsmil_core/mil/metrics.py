@@ -1,27 +1,15 @@
 """Balanced accuracy, AUROC and F1, with intervals that count patients and not slides."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zsmil_core.shared.entries import Ints
+from zsmil_core.shared.prediction import Figure
 
 Reals = NDArray[np.float64]
 RESAMPLES = 2000
-
-
-@dataclass(frozen=True)
-class Figure:
-    """A measure from 0 to 1, with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.1%} (95% interval {self.low:.1%} to {self.high:.1%})"
 
 
 def class_mean(values: NDArray[np.generic], targets: Ints, weights: Reals) -> Reals:

@@ -1,4 +1,4 @@
-"""Heads: one `forward` from a bag's features to probabilities, attention and each tile's class scores."""
+"""The paper's heads: one `forward` from a bag's features to the fields of `Scores`."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,7 @@ from zsmil_core.mil.aggregators import GatedAttention, Maximum, Mean, Pooling
 from zsmil_core.mil.transmil import TransMil
 from zsmil_core.shared.choices import Aggregator
 
+Outputs = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
 AGGREGATORS: dict[Aggregator, Callable[[int], Pooling]] = {
     "bgap": lambda _: Mean(),
     "bgmp": lambda _: Maximum(),
@@ -35,19 +36,26 @@ class ZeroShotHead(nn.Module):
         self.register_buffer("text_prototypes", text_prototypes.clone())
         self.register_buffer("logit_scale", torch.tensor(logit_scale))
         self.top_k = top_k
+        self.negative: int | None = None
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return probabilities [classes], attention [tiles] and tile scores [tiles, classes]."""
-        logits, attention, tile_logits = self.logits(normalize(features, dim=-1))
-        return logits.softmax(-1), attention, tile_logits.softmax(-1)
+    def forward(self, features: Tensor) -> Outputs:
+        text, weights = self._by_text(normalize(features, dim=-1))
+        evidence = weights * text
+        logits = evidence.sum(0)
+        return outputs(logits, weights.mean(1), evidence, tile_probability(text, logits, self.negative))
 
-    def logits(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        tile_logits = self.logit_scale * (tiles @ self.text_prototypes.T)
-        if self.top_k is None:
-            return tile_logits.mean(0), torch.zeros_like(tile_logits[:, 0]).softmax(0), tile_logits
-        highest = tile_logits.topk(torch.sym_min(self.top_k, tiles.shape[0]), 0).values
-        counted = (tile_logits >= highest.amin(0)).to(tiles.dtype)
-        return highest.mean(0), (counted / counted.sum(0)).mean(1), tile_logits
+    def logits(self, tiles: Tensor) -> Tensor:
+        text, weights = self._by_text(tiles)
+        return (weights * text).sum(0)
+
+    def _by_text(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each tile's logits, and its weight in each class's mean."""
+        text = self.logit_scale * (tiles @ self.text_prototypes.T)
+        counted = torch.ones_like(text)
+        if self.top_k:
+            top = text.topk(torch.sym_min(self.top_k, tiles.shape[0]), 0).indices
+            counted = torch.zeros_like(text).scatter(0, top, 1.0)
+        return text, counted / counted.sum(0)
 
 
 class ZsMilHead(ZeroShotHead):
@@ -71,27 +79,49 @@ class ZsMilHead(ZeroShotHead):
         if init in RANDOM_STARTS:
             RANDOM_STARTS[init](self.prototypes)
 
-    def classify(self, vectors: Tensor) -> Tensor:
-        return self.logit_scale * (normalize(vectors, dim=-1) @ normalize(self.prototypes, dim=-1).T)
+    def forward(self, features: Tensor) -> Outputs:
+        tiles = normalize(features, dim=-1)
+        text, weights = self._by_text(tiles)
+        pooled, attention, vectors = self.aggregator(tiles)
+        trained, by_text = self._classify(normalize(pooled, dim=0)), weights * text
+        logits, alone = beside_text(trained, by_text.sum(0), self.labelled), self._classify(vectors) / pooled.norm()
+        evidence = torch.where(self.labelled, attention[:, None] * (alone + logits - trained), by_text)
+        if isinstance(self.aggregator, Mean):
+            heat = tile_probability(beside_text(alone, text, self.labelled), logits, self.negative)
+        else:  # the paper's picture: attention from the slide's lowest to its highest, on a log scale
+            log_attention = (attention / attention.amax()).clamp_min(1e-30).log()
+            heat = 1 - log_attention / log_attention.amin().clamp_max(-1e-6)
+        return outputs(logits, attention, evidence, heat)
 
     def pooled_logits(self, tiles: Tensor) -> Tensor:
         """Return the paper's logits. A class with no label has none."""
-        return self.classify(self.aggregator.pool(tiles)).masked_fill(~self.labelled, -torch.inf)
+        return self._classify(normalize(self.aggregator.pool(tiles), dim=0)).masked_fill(~self.labelled, -torch.inf)
 
-    def logits(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        text, _, tile_text = super().logits(tiles)
-        pooled, attention, vectors = self.aggregator(tiles)
-        trained, tile_trained = self.classify(pooled), self.classify(vectors)
-        return self._beside_text(trained, text), attention, self._beside_text(tile_trained, tile_text)
+    def _classify(self, vectors: Tensor) -> Tensor:
+        return self.logit_scale * (vectors @ normalize(self.prototypes, dim=-1).T)
 
-    def _beside_text(self, trained: Tensor, text: Tensor) -> Tensor:
-        """Keep a class that had no label from being trained away: it is called exactly when zero-shot calls it.
 
-        The labelled classes' logits move as one until their best equals their best from text. Softmax ignores such
-        a move, so with every class labelled this is the paper's classifier.
-        """
+def beside_text(trained: Tensor, text: Tensor, labelled: Tensor) -> Tensor:
+    """Keep a class that had no label from being trained away: it is called exactly when the text calls it.
 
-        def best(logits: Tensor) -> Tensor:
-            return logits.masked_fill(~self.labelled, -torch.inf).amax(-1, keepdim=True)
+    The labelled classes' logits move as one until their best equals their best from text. Softmax ignores such a move,
+    so with every class labelled nothing changes.
+    """
 
-        return torch.where(self.labelled, trained - best(trained) + best(text), text)
+    def best(logits: Tensor) -> Tensor:
+        return logits.masked_fill(~labelled, -torch.inf).amax(-1, keepdim=True)
+
+    return torch.where(labelled, trained - best(trained) + best(text), text)
+
+
+def tile_probability(tile_logits: Tensor, logits: Tensor, negative: int | None) -> Tensor:
+    """Return the probability that each tile alone gives to the slide's call, or in detection to any lesion."""
+    alone = tile_logits.softmax(1)
+    return alone.index_select(1, logits.argmax()[None])[:, 0] if negative is None else 1 - alone[:, negative]
+
+
+def outputs(
+    logits: Tensor, attention: Tensor, evidence: Tensor, heat: Tensor, distance: Tensor | None = None
+) -> Outputs:
+    signed = evidence - evidence.mean(1, keepdim=True)
+    return logits.softmax(0), attention, signed, heat, logits.new_zeros(()) if distance is None else distance

@@ -27,9 +27,12 @@ class Prototypes:
     background: Floats | None = None
 
     @property
+    def background_or_empty(self) -> Floats:
+        return self.vectors[:0] if self.background is None else self.background
+
+    @property
     def id(self) -> str:
-        background = None if self.background is None else self.background.tobytes()
-        return digest((self.vectors.tobytes(), self.logit_scale, background))
+        return digest((self.vectors.tobytes(), self.logit_scale, self.background_or_empty.tobytes()))
 
 
 def make_prototypes(task: Task, encoder: Encoder) -> Prototypes:

@@ -39,7 +39,7 @@ def choose_start(lesson: Lesson, supply: FeatureSupply, cache: Path, on_event: O
             f"{why}, so there is no zero-shot, and each class needs a label: {', '.join(missing)} has none to learn "
             "from. Label slides and leave out --method zero-shot, or use a vision-language encoder."
         )
-    on_event(Notice(f"{why}, so the prompts are not used: each class starts from the mean of its labelled tiles."))
+    on_event(Notice(f"{why}, so the prompts are not used: the classes are learnt from the labelled tiles alone."))
     return None
 
 

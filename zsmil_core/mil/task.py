@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from zsmil_core.mil.background import general_background, negative_class
 from zsmil_core.shared.errors import RefusedError, cause_of
 from zsmil_core.shared.files import read_text
 from zsmil_core.shared.names import name_key
@@ -30,7 +31,9 @@ class Task:
     """`classes` maps each class to its descriptions. Each description fills the `{}` of each template.
 
     If no class has any, they start from the means of their labelled tiles. `name` keeps one task's calls apart from
-    another's in a QuPath project, and is by default made of the classes.
+    another's in a QuPath project, and is by default made of the classes. `background` describes tissue that is none
+    of the classes, and `negative` names the class that is the absence of the others. With no `background`, a general
+    one is used, and a class called normal or benign is the negative.
     """
 
     classes: Mapping[str, Sequence[str]]
@@ -41,6 +44,10 @@ class Task:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or " vs ".join(self.classes))
+        named = {name_key(name): name for name in self.classes}.get(name_key(self.negative or ""), self.negative)
+        object.__setattr__(
+            self, "negative", named or (negative_class(self.classes) if self.background is None else None)
+        )
         if fault := self._fault():
             raise RefusedError(f"Task {self.name}: {fault}.")
 
@@ -53,9 +60,13 @@ class Task:
         return {name: self._filled(descriptions) for name, descriptions in self.classes.items()}
 
     @property
+    def background_kinds(self) -> Sequence[str]:
+        return general_background(self.classes, self.negative) if self.background is None else self.background
+
+    @property
     def background_prompts(self) -> list[tuple[str, ...]]:
         """An ensemble for each kind of tissue that is none of the classes."""
-        return [self._filled([words]) for words in self.background or ()]
+        return [self._filled([words]) for words in self.background_kinds]
 
     def _filled(self, descriptions: Sequence[str]) -> tuple[str, ...]:
         return tuple(template.replace("{}", words) for words in descriptions for template in self.templates)
@@ -66,6 +77,10 @@ class Task:
             return "it has fewer than two classes. Add one for what else a slide can be"
         if not self.templates or not all("{}" in template for template in self.templates):
             return "each template needs a {} where the description goes"
+        if self.negative not in (None, *self.classes):
+            return f"negative: {self.negative} is not one of the classes. Correct it"
+        if isinstance(self.background, str) or not all(map(str.strip, self.background or ())):
+            return "background needs a list of descriptions, none of them empty"
         described: dict[frozenset[str], str] = {}
         for (name, descriptions), key in zip(self.classes.items(), keys, strict=True):
             if key in ("", "attention") or keys.count(key) > 1:
@@ -81,7 +96,7 @@ class Task:
 
 class _TaskFile(msgspec.Struct, forbid_unknown_fields=True):
     classes: dict[str, list[str] | str]
-    templates: tuple[str, ...] = TEMPLATES
+    templates: list[str] | str = msgspec.field(default_factory=lambda: list(TEMPLATES))
     name: str = ""
     background: list[str] | str | None = None
     negative: str | None = None
@@ -104,15 +119,21 @@ def load_task(name_or_path: str | Path) -> Task:
     if not path.is_file():
         raise RefusedError(f"--task {name_or_path} is neither a file nor one of {', '.join(built_in)}.")
     try:
-        file = msgspec.convert(yaml.load(read_text(path), _TextLoader), _TaskFile)
-    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        content = yaml.load(read_text(path).replace("\N{NO-BREAK SPACE}", " "), _TextLoader)
+        keys = {name_key(key): value for key, value in content.items()} if isinstance(content, dict) else content
+        file = msgspec.convert(keys, _TaskFile)
+    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
         raise RefusedError(
             f"{path} is not a task ({cause_of(error)}). It needs `classes:`, and under it lines such as "
             "`LUAD: [lung adenocarcinoma]`."
         ) from error
-    classes = {name.strip(): [words] if isinstance(words, str) else words for name, words in file.classes.items()}
-    background = [file.background] if isinstance(file.background, str) else file.background
-    return Task(classes, file.templates, file.name or path.stem, background, file.negative)
+    classes = {name.strip(): _listed(words) for name, words in file.classes.items()}
+    background = None if file.background is None else _listed(file.background)
+    return Task(classes, _listed(file.templates), file.name or path.stem, background, file.negative)
+
+
+def _listed(words: list[str] | str) -> list[str]:
+    return [words] if isinstance(words, str) else words
 
 
 def task_from_classes(options: Sequence[str]) -> Task:

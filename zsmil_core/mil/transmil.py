@@ -11,7 +11,10 @@ _INVERSE_STEPS, _RESIDUAL_REACH = 6, 16
 
 
 class TransMil(Pooling):
-    """A tile's weight is the class token's attention to it in the last layer, averaged over the heads."""
+    """A tile's weight is the class token's attention to it in the last layer, averaged over the heads.
+
+    The pooled vector is no mean of the tiles' own, so their evidence is only a guide.
+    """
 
     def __init__(self, dim: int) -> None:
         super().__init__()

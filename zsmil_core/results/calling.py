@@ -5,15 +5,17 @@ from contextlib import ExitStack
 
 from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
+from zsmil_core.mil.uncertainty import review
 from zsmil_core.results.heatmap import build_heatmap
 from zsmil_core.results.out_folder import OutFolder
 from zsmil_core.results.predictions import predictions_csv
 from zsmil_core.results.sinks import Deliver, Drawn, Sink
+from zsmil_core.shared.choices import Heatmaps
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, some_of
 from zsmil_core.shared.files import digest
-from zsmil_core.shared.prediction import Predictor, Result
+from zsmil_core.shared.prediction import HeadInfo, Predictor, Result, Scores
 
 
 def call_entries(
@@ -23,7 +25,7 @@ def call_entries(
     head: Predictor,
     out: OutFolder,
     *,
-    heatmaps: bool,
+    heatmaps: Heatmaps,
     sinks: Sequence[Sink],
     on_event: OnEvent,
 ) -> list[Result | Failure]:
@@ -36,12 +38,12 @@ def call_entries(
             selection = select_tiles(entry, bag)
         except SlideError as error:
             return Failure(entry.id, str(error)), None
-        classes, tiles = head.info.classes, len(selection.rows)
-        scores = head(bag.features if tiles == len(bag.features) else bag.features[selection.rows])
-        probabilities = dict(zip(classes, scores.probabilities.tolist(), strict=True))
-        seen = bag.origin.fingerprint in trained_on
-        result = Result(entry.id, classes[scores.probabilities.argmax()], probabilities, seen, tiles)
-        if not heatmaps or selection.corners is None:
+        scores, classes = head(bag.rows(selection.rows)), head.info.classes
+        result = _result(entry, scores, head.info, bag.origin.fingerprint in trained_on)
+        if heatmaps == "none" or (heatmaps == "doubtful" and not result.needs_review):
+            return result, None
+        if selection.corners is None:
+            unplaced.append(entry.id)
             return result, None
         heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, classes)
         key = head.id + digest(
@@ -60,8 +62,8 @@ def call_entries(
         for number, entry in enumerate(entries, 1):
             outcome, drawn = (failed[entry.id], None) if entry.id in failed else call(entry)
             outcomes[entry.id] = outcome = _deliver(receivers, entry, outcome, drawn)
-            if heatmaps and isinstance(outcome, Result):
-                (with_heatmap if drawn else unplaced).append(entry.id)
+            if drawn and isinstance(outcome, Result):
+                with_heatmap.append(entry.id)
             on_event(Progress("Predicting", number, len(entries), "slides"))
         out.drop_heatmaps(keep=with_heatmap)
         out.save_predictions(predictions_csv(entries, outcomes, head))
@@ -69,6 +71,16 @@ def call_entries(
         text = f"No heatmap for {some_of(unplaced, 3)}: the features have no positions in pixels"
         on_event(Notice(f"{text}. A .pt file has none; STAMP's need --slides or --slide-mpp."))
     return list(outcomes.values())
+
+
+def _result(entry: Entry, scores: Scores, info: HeadInfo, trained_on: bool) -> Result:
+    prediction, (possible, doubts) = info.classes[scores.probabilities.argmax()], review(scores, info)
+    if trained_on and entry.label:
+        held_out = next((bag.held_out for bag in info.training if bag.slide_id == entry.id and bag.held_out), None)
+        if other := {prediction, held_out} - {entry.label, None}:
+            doubts += (f"labelled {entry.label}, but looks like {min(map(str, other))}",)
+    probabilities = dict(zip(info.classes, scores.probabilities.tolist(), strict=True))
+    return Result(entry.id, prediction, probabilities, trained_on, len(scores.attention), possible, doubts)
 
 
 def _deliver(

@@ -11,7 +11,7 @@ from zsmil_core.shared.prediction import Scores
 
 PREFIX = "zsmil: "
 FILL_OPACITY = "0.5"
-_BLUE_TO_RED = np.array([(40, 70, 200), (120, 190, 240), (250, 245, 190), (250, 160, 70), (210, 20, 30)])
+BLUE_TO_RED = np.array([(40, 70, 200), (120, 190, 240), (250, 245, 190), (250, 160, 70), (210, 20, 30)])
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,12 @@ class Heatmap:
 
 
 def build_heatmap(corners: Ints, side: int, scores: Scores, classes: Sequence[str]) -> Heatmap:
-    """Colour by attention, from the slide's lowest to its highest on a log scale.
+    values = scores.attention / scores.attention.max(), *scores.tile_scores.T
+    measurements = {PREFIX + name: own for name, own in zip(("attention", *classes), values, strict=True)}
+    return Heatmap(corners, side, measurements, colours_of(scores.heat))
 
-    A head that weighs all tiles alike, as zero-shot does, is coloured by each tile's probability of the called class.
-    """
-    attention = scores.attention / scores.attention.max()
-    log_attention = np.log(np.maximum(attention, np.finfo(np.float32).tiny))
-    if (lowest := log_attention.min()) < 0:
-        heat = 1 - log_attention / lowest
-    else:
-        heat = scores.tile_scores[:, scores.probabilities.argmax()]
-    stops = np.linspace(0, 1, len(_BLUE_TO_RED))
-    colours = np.stack([np.interp(heat, stops, channel) for channel in _BLUE_TO_RED.T], axis=1)
-    columns = zip(("attention", *classes), (attention, *scores.tile_scores.T), strict=True)
-    return Heatmap(corners, side, {PREFIX + name: values for name, values in columns}, colours.round().astype(np.uint8))
+
+def colours_of(heat: NDArray[np.floating]) -> Pixels:
+    """From blue at 0 to red at 1."""
+    stops = np.linspace(0, 1, len(BLUE_TO_RED))
+    return np.stack([np.interp(heat, stops, channel) for channel in BLUE_TO_RED.T], axis=1).round().astype(np.uint8)

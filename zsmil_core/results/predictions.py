@@ -9,7 +9,15 @@ from zsmil_core.shared.spreadsheet import csv_bytes
 
 def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Failure], head: Predictor) -> bytes:
     header = ["slide_id", "prediction", *(f"p_{name}" for name in head.info.classes), "label", "trained_on", "error"]
-    header += ["tiles", "head", *(["image"] if any(entry.name for entry in entries) else [])]
+    header += [
+        "needs_review",
+        "review_reason",
+        "possible_classes",
+        "coverage",
+        "tiles",
+        "head",
+        *(["image"] if any(entry.name for entry in entries) else []),
+    ]
     rows = (_row(entry, outcomes[entry.id], head) for entry in entries)
     return csv_bytes(header, ([row.get(column) for column in header] for row in rows))
 
@@ -17,12 +25,16 @@ def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Fa
 def _row(entry: Entry, outcome: Result | Failure, head: Predictor) -> dict[str, str | float | None]:
     row = {"slide_id": entry.id, "label": entry.label, "head": f"head-{head.id}", "image": entry.name}
     if isinstance(outcome, Failure):
-        return {**row, "trained_on": False, "error": outcome.reason}
+        return {**row, "trained_on": False, "needs_review": True, "error": outcome.reason}
     probabilities = {f"p_{name}": p for name, p in outcome.probabilities.items()}
     return {
         **row,
         **probabilities,
         "prediction": outcome.prediction,
         "trained_on": outcome.trained_on,
+        "needs_review": outcome.needs_review,
+        "review_reason": "; ".join(outcome.doubts),
+        "possible_classes": "; ".join(outcome.possible),
+        "coverage": head.info.estimate.coverage if head.info.estimate else None,
         "tiles": outcome.tiles,
     }

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zsmil_core.mil.metrics import MEASURES, Figure, figure_of
+from zsmil_core.mil.metrics import MEASURES, figure_of
 from zsmil_core.shared.entries import Entry
 from zsmil_core.shared.names import name_key
-from zsmil_core.shared.prediction import HeadInfo, Result
+from zsmil_core.shared.prediction import Figure, HeadInfo, Result
 from zsmil_core.shared.spreadsheet import csv_bytes
 
 

@@ -4,10 +4,10 @@ from typing import Any, Literal, get_args
 
 from zsmil_core.shared.errors import RefusedError
 
-Method = Literal["zero-shot", "zs-mil"]
+Method = Literal["zero-shot", "zs-mil", "anchored"]
 Aggregator = Literal["bgap", "bgmp", "abmil", "transmil"]
 Init = Literal["zero-shot", "kaiming-uniform", "kaiming-normal", "xavier-uniform", "xavier-normal"]
-Heatmaps = Literal["all", "none"]
+Heatmaps = Literal["all", "doubtful", "none"]
 SplitBy = Literal["patient", "site"]
 
 

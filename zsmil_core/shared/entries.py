@@ -110,6 +110,10 @@ class Bag:
     """None for another tool's file that gives no positions in pixels."""
     origin: Origin | Imported
 
+    def rows(self, rows: Ints) -> Floats:
+        """Return the features of distinct rows in order, with no copy if they are all."""
+        return self.features if len(rows) == len(self.features) else self.features[rows]
+
 
 @dataclass(frozen=True)
 class Failure:

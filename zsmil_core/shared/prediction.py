@@ -22,6 +22,34 @@ class TrainingSlide:
     outline: bool = False
     rows: str = ""
     """A digest of which of the slide's tiles the bag holds."""
+    held_out: str | None = None
+    """The slide's call when its patient was left out."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A measure from 0 to 1, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} (95% interval {self.low:.1%} to {self.high:.1%})"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """How the head did on whole labelled slides, with one patient left out at a time."""
+
+    by: str
+    """`patient`, or `slide` if some had no patient id."""
+    accuracy: Figure
+    """Balanced."""
+    zero_shot: Figure | None
+    coverage: float
+    least: tuple[float, ...]
+    """For each class, the probability under which it is ruled out at that coverage."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +79,15 @@ class HeadInfo:
     top_k: int | None = None
     start: str = ""
     """A digest of the prototypes that it started from."""
+    background: tuple[str, ...] = ()
+    negative: str | None = None
+    estimate: Estimate | None = None
+    unlike_from: float | None = None
+    """The `distance` beyond which a slide is unlike any labelled one."""
+
+    @property
+    def negative_index(self) -> int | None:
+        return self.classes.index(self.negative) if self.negative else None
 
 
 @dataclass(frozen=True)
@@ -60,7 +97,11 @@ class Scores:
     attention: Floats
     """[tiles], summing to 1: each tile's weight in the slide."""
     tile_scores: Floats
-    """[tiles, classes]: the probabilities that each tile would get alone."""
+    """[tiles, classes]: how far each tile moved each class's logit, for it or against it. Rows sum to 0."""
+    heat: Floats
+    """[tiles], from 0 to 1: the heatmap's colour."""
+    distance: Floats
+    """[]: from the nearest labelled slide, or 0 if the head does not keep them."""
 
 
 class Predictor(Protocol):
@@ -87,3 +128,10 @@ class Result:
     probabilities: Mapping[str, float]
     trained_on: bool
     tiles: int
+    possible: tuple[str, ...] = ()
+    """The classes that cannot be ruled out, the likeliest first. Empty if the head cannot tell."""
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def needs_review(self) -> bool:
+        return bool(self.doubts)

@@ -1,0 +1,133 @@
+"""From labelled bags and their cohort to an anchored head, with how far to trust it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from zsmil_core.mil.anchored.learning import learn
+from zsmil_core.mil.anchored.network import EVEN, TEXT, AnchoredHead
+from zsmil_core.mil.anchored.pooling import Pooled, Pooler, population_of
+from zsmil_core.mil.anchored.posterior import Linear
+from zsmil_core.mil.anchored.prior import priors_for
+from zsmil_core.mil.examples import Example
+from zsmil_core.mil.metrics import Reals, balanced_accuracy, figure_of
+from zsmil_core.mil.patients import joined
+from zsmil_core.mil.prototypes import PAPERS_LOGIT_SCALE, Prototypes
+from zsmil_core.mil.uncertainty import conformal
+from zsmil_core.shared.ahead import ahead
+from zsmil_core.shared.entries import Floats, Ints
+from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.events import OnEvent, Progress
+from zsmil_core.shared.names import name_key
+from zsmil_core.shared.prediction import Estimate, HeadInfo
+
+_UNLIKE_MARGIN = 1.25
+_WARM_MARGIN = 2.0
+
+
+def text_head(prototypes: Prototypes, negative: int | None) -> AnchoredHead:
+    """Return the head that no label has moved."""
+    (classes, dim), poolings = prototypes.vectors.shape, Pooler(prototypes, negative).poolings
+    weight = np.tile(prototypes.logit_scale * prototypes.vectors.astype(np.float64), (poolings, 1, 1))
+    classifier = Linear(np.eye(poolings)[min(TEXT, poolings - 1)], weight, np.zeros((poolings, classes)))
+    return _head(prototypes, negative, classifier, np.arange(classes), np.zeros((1, dim)), 0.0)
+
+
+def trained_head(
+    info: HeadInfo,
+    prototypes: Prototypes | None,
+    examples: Sequence[Example],
+    cohort: Sequence[Callable[[], Floats]],
+    coverage: float,
+    on_event: OnEvent,
+) -> tuple[AnchoredHead, HeadInfo]:
+    """`cohort` are whole slides, whose labels are not used. `info.training` describes the `examples`."""
+    records, pool = info.training, Pooler(prototypes, info.negative_index)
+    bags, slides, edges = _pool_examples(examples, pool)
+    population = population_of(_pool_cohort(cohort, pool, on_event))
+    taught, targets = np.unique([info.classes.index(record.label) for record in records], return_inverse=True)
+    patients = joined([[name_key(r.patient or "") for r in records], [r.fingerprint for r in records]])
+    whole = np.flatnonzero([not record.outline for record in records])
+    text = prototypes.vectors[taught].astype(np.float64) if prototypes else None
+    learnt = learn(priors_for(population, text, len(taught)), bags, targets, patients, whole)
+
+    first = np.unique([record.slide_id for record in records], return_index=True)[1]
+    seen = learnt.classifier.shares @ slides[first]
+    seen /= np.linalg.norm(seen, axis=1, keepdims=True)
+    info = replace(info, unlike_from=_unlike_from(seen, patients[first]))
+    if learnt.held_out is not None and len(taught) == len(info.classes):
+        by_text = None if text is None else bags[whole, EVEN] @ text.T
+        info = _with_estimate(info, whole, learnt.held_out, by_text, targets[whole], patients[whole], coverage)
+    # If the prompts take the labelled lesions for background, heat starts lower, or every heatmap would be cold.
+    lesions = [edge for edge, record in zip(edges, records, strict=True) if record.label != info.negative]
+    warm_from = min(0.0, float(np.median(lesions)) - _WARM_MARGIN)
+    start = prototypes or Prototypes(np.zeros((len(taught), bags.shape[2]), np.float32), PAPERS_LOGIT_SCALE)
+    return _head(start, info.negative_index, learnt.classifier, taught, seen, warm_from), info
+
+
+def _pool_examples(examples: Sequence[Example], pool: Pooler) -> tuple[Reals, Reals, list[float]]:
+    """Return each example's vectors, those of its whole slide, and the edge of its top tiles."""
+    bags, slides, edges = [], {}, []
+    for example in examples:
+        pooled, name = pool(example.features()), example.record.slide_id
+        if name not in slides:
+            slides[name] = (pool(example.slide()) if example.record.outline else pooled).vectors
+        bags.append(pooled.vectors)
+        edges.append(pooled.top_edge)
+    return np.array(bags, np.float64), np.array([slides[e.record.slide_id] for e in examples], np.float64), edges
+
+
+def _pool_cohort(cohort: Sequence[Callable[[], Floats]], pool: Pooler, on_event: OnEvent) -> Iterator[Pooled]:
+    for number, (_, reading) in enumerate(ahead(lambda read: read(), cohort), 1):
+        try:
+            yield pool(reading.result())
+        except SlideError:  # it fails aloud when it is called
+            continue
+        on_event(Progress("Training", number, len(cohort), "slides"))
+
+
+def _unlike_from(seen: Reals, patients: Ints) -> float | None:
+    """Return a distance somewhat beyond that of nearly all labelled slides from the nearest of another patient."""
+    distances = np.sqrt((2 - 2 * seen @ seen.T).clip(0))
+    nearest = np.where(patients[:, None] == patients, np.inf, distances).min(1)
+    return _UNLIKE_MARGIN * float(np.quantile(nearest, 0.95, method="higher")) if np.isfinite(nearest).all() else None
+
+
+def _with_estimate(
+    info: HeadInfo, whole: Ints, held_out: Reals, by_text: Reals | None, targets: Ints, patients: Ints, coverage: float
+) -> HeadInfo:
+    calls = dict(zip(whole.tolist(), held_out.argmax(1), strict=True))
+    records = tuple(
+        replace(record, held_out=info.classes[calls[at]]) if at in calls else record
+        for at, record in enumerate(info.training)
+    )
+    accuracy, zero_shot = (
+        None if scores is None else figure_of(balanced_accuracy, scores, targets, patients.tolist())
+        for scores in (held_out, by_text)
+    )
+    assert accuracy is not None
+    level, least = conformal(held_out, targets, patients, coverage)
+    by = "patient" if all(records[at].patient for at in whole) else "slide"
+    return replace(info, training=records, estimate=Estimate(by, accuracy, zero_shot, level, tuple(least.tolist())))
+
+
+def _head(
+    start: Prototypes, negative: int | None, classifier: Linear, taught: Ints, seen: Reals, warm_from: float
+) -> AnchoredHead:
+    (classes, dim), poolings = start.vectors.shape, len(classifier.shares)
+    weight, bias = np.zeros((poolings, classes, dim)), np.zeros((poolings, classes))
+    weight[:, taught], bias[:, taught] = classifier.weight, classifier.bias
+    arrays = {
+        "text_prototypes": start.vectors,
+        "background": start.background_or_empty,
+        "logit_scale": start.logit_scale,
+        "shares": classifier.shares,
+        "weight": weight,
+        "bias": bias,
+        "seen": seen,
+        "warm_from": warm_from,
+    }
+    tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()}
+    return AnchoredHead(tensors | {"labelled": torch.from_numpy(np.isin(np.arange(classes), taught))}, negative)

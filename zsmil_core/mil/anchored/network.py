@@ -1,0 +1,93 @@
+"""The anchored head's `forward`: a few poolings by text, each with a linear classifier."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from zsmil_core.mil.networks import Outputs, beside_text, outputs, tile_probability
+
+EVEN, TEXT, SHARPEST = range(3)
+"""The poolings: all tiles alike; by the probability of not being background; the slide's least background-like."""
+_FLOOR = 1e-3
+"""What any tile weighs, so that a slide that is all background is pooled evenly."""
+_SHARPEST_ONE_IN, _STEEPNESS = 50, 2.0
+
+
+class TextAttention(nn.Module):
+    """With prototypes of zeros, or with neither background nor a `negative` class, there is only the even pooling."""
+
+    def __init__(self, prototypes: Tensor, background: Tensor, logit_scale: float, negative: int | None) -> None:
+        super().__init__()
+        order = [*(c for c in range(len(prototypes)) if c != negative), *([] if negative is None else [negative])]
+        self.directions: Tensor
+        self.register_buffer("directions", logit_scale * torch.cat([prototypes[order], background]), persistent=False)
+        self.foreground = len(prototypes) - (negative is not None)
+        self.poolings = 3 if len(self.directions) > self.foreground and prototypes.any() else 1
+
+    def forward(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """From the tiles' logits for `directions`, return their weights [poolings, tiles] and log-odds of foreground."""
+        if self.poolings == 1:
+            odds = torch.full_like(logits[:, 0], 30.0)
+            return odds.softmax(0)[None], odds
+        odds = logits[:, : self.foreground].logsumexp(1) - logits[:, self.foreground :].logsumexp(1)
+        sharp = (_STEEPNESS * (odds - top_edge(odds))).sigmoid()
+        weights = torch.stack([torch.ones_like(odds), odds.sigmoid() + _FLOOR, sharp])
+        return weights / weights.sum(1, keepdim=True), odds
+
+
+def top_edge(odds: Tensor) -> Tensor:
+    """Return the lowest of the highest 2%."""
+    return odds.topk((odds.shape[0] + _SHARPEST_ONE_IN - 1) // _SHARPEST_ONE_IN).values.amin()
+
+
+class AnchoredHead(nn.Module):
+    """Its logits are the sum over poolings of `shares` × (`weight` · pooled + `bias`), so they split by tile exactly."""
+
+    text_prototypes: Tensor
+    shares: Tensor
+    """[poolings]"""
+    weight: Tensor
+    """[poolings, classes, dim]"""
+    bias: Tensor
+    labelled: Tensor
+    seen: Tensor
+    """[slides, dim]: the labelled slides, pooled and of unit length."""
+    warm_from: Tensor
+    """The log-odds of foreground at which a tile is half as hot as it can be."""
+
+    def __init__(self, tensors: dict[str, Tensor], negative: int | None) -> None:
+        super().__init__()
+        for name in (
+            "text_prototypes",
+            "background",
+            "logit_scale",
+            "shares",
+            "weight",
+            "bias",
+            "labelled",
+            "seen",
+            "warm_from",
+        ):
+            self.register_buffer(name, tensors[name].contiguous())
+        prototypes, scale = tensors["text_prototypes"], float(tensors["logit_scale"])
+        self.attention, self.negative = TextAttention(prototypes, tensors["background"], scale, negative), negative
+        self.columns: Tensor
+        columns = torch.cat([self.attention.directions, scale * prototypes, self.weight.flatten(0, 1)])
+        self.register_buffer("columns", columns.T.contiguous(), persistent=False)
+
+    def forward(self, features: Tensor) -> Outputs:
+        poolings, classes = self.bias.shape
+        lengths = torch.linalg.vector_norm(features, dim=1, keepdim=True).clamp_min(1e-12)
+        sizes = [len(self.attention.directions), classes, poolings * classes]
+        for_attention, text, trained = (features @ self.columns / lengths).split(sizes, 1)
+        weights, odds = self.attention(for_attention)
+        attention = self.shares @ weights
+        trained = self.shares[:, None] * (trained.reshape(-1, poolings, classes) + self.bias)
+        by_text = weights[min(TEXT, poolings - 1), :, None] * text
+        evidence = (weights.T[:, :, None] * trained).sum(1)
+        logits = beside_text(evidence.sum(0), by_text.sum(0), self.labelled)
+        evidence = torch.where(self.labelled, evidence + attention[:, None] * (logits - evidence.sum(0)), by_text)
+        alone = tile_probability(beside_text(trained.sum(1), text, self.labelled), logits, self.negative)
+        pooled = normalize((attention / lengths[:, 0])[None] @ features, dim=1)
+        distance = torch.linalg.vector_norm(self.seen - pooled, dim=1).amin()
+        return outputs(logits, attention, evidence, (odds - self.warm_from).sigmoid() * alone, distance)

@@ -1,0 +1,53 @@
+"""A head and its estimate in plain words, for the terminal and the report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from zsmil_core.shared.events import counted, some_of
+from zsmil_core.shared.prediction import HeadInfo
+
+AGGREGATOR_NAMES = {"bgap": "BGAP", "bgmp": "BGMP", "abmil": "ABMIL", "transmil": "TransMIL"}
+
+
+def describe_head(info: HeadInfo) -> str:
+    name = f"ZS-MIL with {AGGREGATOR_NAMES[info.recipe.aggregator]}" if info.recipe else info.method
+    if not info.training:
+        return f"{name}, from the prompts alone"
+    counts = Counter(slide.label for slide in info.training)
+    kind = " (slides and outlines)" if any(bag.outline for bag in info.training) else ""
+    return f"{name}, trained on {', '.join(f'{counts[name]:,} {name}' for name in info.classes)}{kind}"
+
+
+def describe_colours(info: HeadInfo) -> str:
+    if info.recipe and info.recipe.aggregator != "bgap":
+        return (
+            "Heatmaps show attention, relative within each slide: red is where the head looked, and need not be tumour."
+        )
+    what = f"anything but {info.negative}" if info.negative else "the slide's call"
+    return f"Heatmaps have one scale for all slides: red is tissue that looks like {what}."
+
+
+def describe_trust(info: HeadInfo) -> Iterator[str]:
+    estimate = info.estimate
+    if estimate is None:
+        if not info.training:
+            why = "nothing was learnt from labels, and the probabilities are not calibrated"
+        elif info.recipe:
+            why = "zs-mil would have to be trained anew for each patient, and is not calibrated. Use `zsmil evaluate`"
+        else:
+            why = "it needs whole labelled slides of two patients in each class. The probabilities are only a guide"
+        yield f"No estimate of accuracy: {why}."
+        return
+    slides = [slide for slide in info.training if slide.held_out]
+    wrong = [slide.slide_id for slide in slides if slide.held_out != slide.label]
+    yield (
+        f"Leaving out one {estimate.by} at a time, it is right on {len(slides) - len(wrong):,} of "
+        f"{counted(len(slides), 'labelled slide')}: balanced accuracy {estimate.accuracy}."
+    )
+    if estimate.zero_shot:
+        yield f"Zero-shot on the same slides: {estimate.zero_shot}."
+    if estimate.by == "slide":
+        yield "Some slides have no patient id, so this is by slide. If patients have several slides, it is too high."
+    if wrong:
+        yield f"Wrong when left out, so worth checking: {some_of(wrong)}."
+    yield f"The classes that cannot be ruled out hold the true one {estimate.coverage:.0%} of the time or more."
