@@ -25,7 +25,7 @@ class TextAttention(nn.Module):
         self.poolings = 3 if len(self.directions) > self.foreground and prototypes.any() else 1
 
     def forward(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """From the tiles' logits for `directions`, return their weights [poolings, tiles] and log-odds of foreground."""
+        """From tiles' logits for `directions`, return weights [poolings, tiles] and log-odds of foreground."""
         if self.poolings == 1:
             odds = torch.full_like(logits[:, 0], 30.0)
             return odds.softmax(0)[None], odds
@@ -41,7 +41,7 @@ def top_edge(odds: Tensor) -> Tensor:
 
 
 class AnchoredHead(nn.Module):
-    """Its logits are the sum over poolings of `shares` × (`weight` · pooled + `bias`), so they split by tile exactly."""
+    """Its logits are the sum over poolings of `shares` × (`weight` · pooled + `bias`), which splits by tile."""
 
     text_prototypes: Tensor
     shares: Tensor
