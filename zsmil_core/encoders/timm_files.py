@@ -58,4 +58,4 @@ def _registered(model: str) -> _Config:
         raise RefusedError(
             f"timm:{model} is not a pretrained model of timm. Give a name such as timm:resnet18.a1_in1k."
         )
-    return _Config(model.partition(".")[0], config.to_dict(remove_null=True))
+    return _Config(model.partition(".")[0], config.to_dict(remove_null=True))  # type: ignore[no-untyped-call]
