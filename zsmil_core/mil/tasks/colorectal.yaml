@@ -32,3 +32,10 @@ classes:
     - necrotic debris
     - necrosis with fragments of nuclei
     - dead tissue and cell debris
+background:
+  - blood vessels and red blood cells
+  - empty glass
+  - tissue burnt by cautery
+  - tissue that is out of focus
+  - marking ink on the tissue
+  - a fold in the tissue section

@@ -12,3 +12,12 @@ classes:
     - a reactive lymph node with germinal centres
     - sheets of small mature lymphocytes
     - lymph node sinuses filled with histiocytes
+negative: Benign
+background:
+  - fat around a lymph node
+  - the fibrous capsule of a lymph node
+  - blood vessels and red blood cells
+  - tissue burnt by cautery
+  - tissue that is out of focus
+  - marking ink on the tissue
+  - a fold in the tissue section

@@ -12,3 +12,14 @@ classes:
     - benign prostatic hyperplasia
     - large benign prostate glands with corpora amylacea
     - atrophic benign prostate glands
+negative: Benign
+background:
+  - fibromuscular stroma with no glands
+  - fat and nerves around the prostate
+  - seminal vesicle
+  - a fragment of rectal mucosa
+  - chronic inflammation with many lymphocytes
+  - blood clot
+  - tissue that is out of focus
+  - marking ink on the tissue
+  - a fold in the tissue section

@@ -15,3 +15,14 @@ classes:
     - chromophobe carcinoma of the kidney
     - chromophobe renal cell carcinoma with perinuclear halos
     - chromophobe renal cell carcinoma with sharp cell borders and wrinkled nuclei
+background:
+  - normal kidney cortex with glomeruli and tubules
+  - normal kidney medulla
+  - fat around the kidney
+  - a fibrous capsule with no tumour cells
+  - chronic inflammation with many lymphocytes
+  - necrotic debris
+  - haemorrhage
+  - tissue that is out of focus
+  - marking ink on the tissue
+  - a fold in the tissue section
