@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def run(zsmil_cli, slides, encoder, out):
 
 
 def test_run_writes_calls_a_head_and_heatmaps(run, out):
-    printed = run()
+    printed = run("--method", "zs-mil")
     assert "4 encoded" in printed
     assert "tiles/s" in printed
     rows = reference.predictions(out)
@@ -79,6 +80,7 @@ def test_a_seed_repeats_a_run_and_what_is_replaced_is_kept(run, out, tmp_path):
     def results(folder):
         return [(folder / name).read_bytes() for name in ("head.safetensors", "predictions.csv")]
 
+    run = partial(run, "--method", "zs-mil")
     run("--seed", 3)
     run("--seed", 3, "--workers", 1, "--out", tmp_path / "again")
     first, heatmap = results(out), reference.heatmap(out, "c")
@@ -93,6 +95,7 @@ def test_the_steps_apart_equal_run(run, zsmil_cli, slides, out, tmp_path):
     run("--out", tmp_path / "whole")
     assert "2 encoded" in run(command="train")
     assert "2 encoded, 2 already stored" in zsmil_cli("encode", slides, "--out", out)
+    run(command="train")
     labels, head = ("--labels", tmp_path / "labels.csv"), ("--head", out / "head.safetensors")
     zsmil_cli("predict", slides, *labels, *head, "--out", out)
     zsmil_cli("predict", slides, *labels, *head, "--out", tmp_path / "fresh")
@@ -124,7 +127,7 @@ def test_an_earlier_result_never_passes_for_this_runs(run, slides, out):
     run(status=1)
     assert sorted(path.stem for path in (out / "heatmaps").iterdir()) == ["a", "b"]
     assert reference.predictions(out)["c"]["prediction"] == ""
-    run("--seed", 1, command="train")
+    run("--method", "zs-mil", command="train")
     assert not (out / "predictions.csv").exists()
     assert not any((out / "heatmaps").iterdir())
 
@@ -140,8 +143,10 @@ def test_a_users_own_files_among_the_heatmaps_are_kept(run, out):
     assert (out / "heatmaps" / "mine.geojson").read_text() == "my annotations"
 
 
-def test_labels_of_one_class_leave_the_head_zero_shot(run, out, tmp_path):
+def test_labels_of_one_class_leave_the_head_to_the_prompts(run, out, tmp_path):
     assert "Right on" in run("--method", "zero-shot")
+    (tmp_path / "labels.csv").write_text("slide_id,label\na,\n")
+    run()
     zero_shot = reference.predictions(out)["c"]
     (tmp_path / "labels.csv").write_text("slide_id,label\na,LUAD\n")
     assert "No usable slide or outline is labelled LUSC" in run()
@@ -163,7 +168,7 @@ def test_names_stay_text(zsmil_cli, encoder, out, tmp_path):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        (("--task", "lung"), "brca, nsclc, rcc"),
+        (("--task", "lung"), "nsclc, prostate, rcc"),
         (("--task", "rcc"), "not among the classes"),
         (("--class", "a=b"), "either --task"),
         (("--encoder", "ViT-B-16"), "hf-hub:ID"),
@@ -233,7 +238,7 @@ def test_new_features_withdraw_the_results_of_the_old(run, zsmil_cli, slides, ou
 
 def test_a_stopped_prediction_leaves_nothing_of_the_head_before(run, slides, out, tmp_path):
     run()
-    run("--seed", 1, "--out", tmp_path / "other")
+    run("--method", "zs-mil", "--out", tmp_path / "other")
 
     def stop(event):
         if getattr(event, "stage", None) == "Predicting" and event.done == 2:

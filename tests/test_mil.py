@@ -24,7 +24,7 @@ def softmax(x):
 
 def outputs(head, features):
     with torch.no_grad():
-        return [output.numpy() for output in head.eval()(torch.from_numpy(features))]
+        return [output.numpy() for output in head.eval()(torch.from_numpy(features))[:3]]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_zero_shot_is_the_mean_of_the_tiles_cosines():
     probabilities, attention, tile_scores = outputs(ZeroShotHead(torch.from_numpy(TEXT), 50.0), TILES)
     cosines = unit(TILES) @ TEXT.T
     assert np.allclose(probabilities, softmax(50 * cosines.mean(0)), atol=1e-6)
-    assert np.allclose(tile_scores, softmax(50 * cosines), atol=1e-5)
+    assert np.allclose(tile_scores, 50 * (cosines - cosines.mean(1, keepdims=True)) / 40, atol=1e-6)
     assert np.allclose(attention, 1 / 40)
 
 

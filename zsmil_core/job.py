@@ -21,7 +21,7 @@ from zsmil_core.results.scoring import Score, score_results
 from zsmil_core.results.sinks import Sink
 from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Cohort, Entry, Failure, Floats
-from zsmil_core.shared.events import OnEvent, log_event
+from zsmil_core.shared.events import Notice, OnEvent, log_event
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
 from zsmil_core.slides.identity import Fingerprints
@@ -171,10 +171,15 @@ class Job:
 
     def _cohort(self, lesson: Lesson) -> list[Callable[[], Floats]]:
         """Return slides that show where the cohort lies: those whose features are at hand, labelled or not."""
-        from zsmil_core.mil.anchored.pooling import spread_over
+        from zsmil_core.mil.anchored.pooling import MOST_SLIDES, spread_over
 
-        asked = {entry.id for entry in self._asked}
-        stored = [entry for entry in self._usable(lesson.entries) if entry.id in asked or self._supply.has(entry)]
+        asked, usable = {entry.id for entry in self._asked}, self._usable(lesson.entries)
+        stored = [entry for entry in usable if entry.id in asked or self._supply.has(entry)]
+        if len(stored) < min(MOST_SLIDES, len(usable)):
+            text = (
+                f"Only {len(stored):,} of {len(usable):,} slides are encoded. The head learns from unlabelled ones too"
+            )
+            self._on_event(Notice(f"{text}, so it is a little better after `zsmil encode`."))
         return [slide_reader(entry, self._supply) for entry in spread_over(stored)]
 
     def _usable(self, entries: Sequence[Entry]) -> list[Entry]:

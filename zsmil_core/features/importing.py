@@ -112,7 +112,7 @@ def _embedding(contents: Contents, declared: Declared | None, path: Path) -> Emb
         raise RefusedError(f"{path} says that it was made with {known}, not {declared.name}. Drop --features-from.")
     if (name := known or (declared.name if declared else contents.encoder)) is None:
         return None
-    if (row := catalogue.row_of(name)) and row.dim != contents.shape[-1]:
+    if (row := catalogue.row_of(name)) and catalogue.has_text(name) and row.dim != contents.shape[-1]:
         raise RefusedError(f"{path} has {contents.shape[-1]} dimensions, but {name} gives {row.dim}.")
     projected = declared.projected if declared else None
     if projected is None:

@@ -26,8 +26,9 @@ def conformal(held_out: Reals, targets: Ints, patients: Ints, wanted: float) -> 
 
 
 def possible(probabilities: NDArray[np.floating], least: Reals) -> NDArray[np.bool_]:
-    """Return which classes cannot be ruled out. The call itself never is."""
-    return np.asarray((probabilities >= least) | (probabilities == probabilities.max(-1, keepdims=True)))
+    """Return which classes cannot be ruled out. The call never is; nor, if no class reaches its least, is a close one."""
+    reached, best = probabilities >= least, probabilities.max(-1, keepdims=True)
+    return np.asarray(reached | (probabilities >= np.where(reached.any(-1, keepdims=True), best, best / _CLOSE)))
 
 
 def review(scores: Scores, info: HeadInfo) -> tuple[tuple[str, ...], tuple[str, ...]]:
