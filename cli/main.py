@@ -1,7 +1,7 @@
 """The commands. Each imports the core only when it runs, so that `--help` is quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -26,6 +26,9 @@ from cli.options import (
 from cli.summary import about_project, finish
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import counted
+
+if TYPE_CHECKING:
+    from zsmil_core.shared.prediction import Predictor
 
 app = typer.Typer(
     help="Classify whole-slide pathology images from a handful of labels.",
@@ -101,7 +104,7 @@ def train(
 @with_groups
 def predict(
     source: Source,
-    head: Annotated[Path, typer.Option(metavar="FILE", help="The head.safetensors of an earlier run.")],
+    head: Annotated[Path, typer.Option(metavar="FILE", help="A head.safetensors, or an exported .onnx.")],
     work: Work,
     heatmaps: HeatmapsOption = "all",
     only: OnlyOption = None,
@@ -111,7 +114,7 @@ def predict(
     with reporting(debug=debug) as on_event:
         summary = zsmil.predict(
             source.cohort(),
-            head=head,
+            head=_predictor(head, work.device),
             mapping=source.mapping(),
             heatmaps=heatmaps,
             only=only or (),
@@ -129,6 +132,23 @@ def evaluate(source: Source, classes: Classes, comparison: Comparison, work: Wor
         protocol = zsmil.Protocol(**vars(comparison))
         summary = zsmil.evaluate(source.cohort(), protocol, **classes.task_options(source), **work.options(on_event))
     finish(summary, "draws.csv", "evaluation/")
+
+
+@app.command()
+def export(
+    head: Annotated[Path, typer.Argument(metavar="HEAD", help="The head.safetensors of a run.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.onnx", help="The file to write.", show_default="beside HEAD")
+    ] = None,
+    debug: DebugOption = False,
+) -> None:
+    """Write a head as one ONNX file, which gives the same answers without PyTorch."""
+    with reporting(debug=debug):
+        from onnx_export.exporting import CHECKED_TILES, export_head
+
+        worst = export_head(head, out := out or head.with_suffix(".onnx"))
+    sizes = ", ".join(map(str, CHECKED_TILES))
+    say(f"Wrote {out}. On bags of {sizes} tiles, its probabilities are within {worst:.0e} of PyTorch's.")
 
 
 @app.command()
@@ -183,6 +203,14 @@ def doctor() -> None:
 
     for line in findings():
         say(line)
+
+
+def _predictor(head: Path, device: str) -> "Predictor | Path":
+    if head.suffix.lower() != ".onnx":
+        return head
+    from onnx_export.runtime import OnnxHead
+
+    return OnnxHead(head, device=device)
 
 
 def _stop_after_plan(source: Source, learning: Learning, debug: bool) -> None:

@@ -76,7 +76,7 @@ def test_conformal_sets_cover_each_class_at_the_level_that_the_labels_support(co
         covered.append(np.diagonal(possible(p[count:], least), axis1=1, axis2=2).mean(0))
     assert found == pytest.approx(level)
     assert (np.mean(covered, 0) > level - 0.03).all()
-    assert np.mean(covered) < level + 0.08
+    assert np.mean(covered) < level + 0.1
 
 
 @pytest.mark.parametrize("aggregator", ["bgap", "bgmp", "abmil"])
@@ -164,7 +164,7 @@ def test_labels_correct_attention_that_takes_the_lesion_for_background(run, tmp_
     after = measured(tmp_path, "s23", "attention")
     assert after[:8].sum() / after.sum() > 0.5 > 0.1 > before[:8].sum() / before.sum()
     assert np.mean(np.array(calls(tmp_path)) == list("AB" * 12)) > 0.9
-    assert red(tmp_path, "s23")[:8].sum() > red(tmp_path, "s23")[8:].sum()
+    assert red(tmp_path, "s23")[:8].mean() > 0.9 > 0.1 > red(tmp_path, "s23")[8:].mean()
 
 
 def test_labels_overrule_swapped_prompts_and_a_class_without_labels_is_still_called(run, tmp_path):

@@ -61,7 +61,7 @@ def start_job(
 ) -> Iterator["Job"]:
     """Check the options, and hold the working folder."""
     check_range("--workers", options.get("workers"), 1, 1024)
-    if (device := options.get("device", "auto")) not in ("auto", "cpu"):
+    if (device := options.get("device", "auto")) not in ("auto", "cpu") and not head:  # a head has checked its own
         from zsmil_core.encoders.devices import pick_device
 
         pick_device(device)

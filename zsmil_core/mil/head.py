@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 
 import msgspec
 import torch
@@ -14,7 +15,7 @@ from zsmil_core.mil.networks import ZeroShotHead, ZsMilHead
 from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError, cause_of
 from zsmil_core.shared.files import digest
-from zsmil_core.shared.prediction import HeadInfo, Scores
+from zsmil_core.shared.prediction import HeadInfo, Scores, check_features
 
 VERSION = 1
 _KEY = "zsmil"
@@ -25,8 +26,9 @@ class Head:
     def __init__(self, module: ZeroShotHead | AnchoredHead, info: HeadInfo, device: str = "cpu") -> None:
         self.info, self.dim = info, module.text_prototypes.shape[1]
         module.negative = info.negative_index
-        self._device = pick_device(device)
-        self.module = module.to(self._device).eval().requires_grad_(False)
+        self._one_at_a_time = Lock()  # each call already uses all cores
+        self.device = pick_device(device)
+        self.module = module.to(self.device).eval().requires_grad_(False)
 
     @cached_property
     def id(self) -> str:
@@ -35,9 +37,9 @@ class Head:
     @torch.inference_mode()
     def __call__(self, features: Floats) -> Scores:
         """Return the scores of one bag's features [tiles, dim]."""
-        if features.ndim != 2 or features.shape[1] != self.dim or not len(features):
-            raise RefusedError(f"The head takes features of shape [tiles, {self.dim}], not {list(features.shape)}.")
-        outputs = self.module(torch.as_tensor(features, dtype=torch.float32, device=self._device))
+        check_features(features, self.dim)
+        with self._one_at_a_time:
+            outputs = self.module(torch.as_tensor(features, dtype=torch.float32, device=self.device))
         return Scores(*(output.cpu().numpy() for output in outputs))
 
     def to_bytes(self) -> bytes:

@@ -1,5 +1,7 @@
 """TransMIL (Shao et al., 2021) with no input layer, on Nyström attention (Xiong et al., 2021)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
@@ -34,7 +36,9 @@ class TransMil(Pooling):
 
     def _before_last(self, tiles: Tensor) -> Tensor:
         count = tiles.shape[0]
-        side = int(torch.tensor(count, dtype=torch.float64).sqrt().ceil())
+        # Through a tensor, and with no branch, or an export would fix the number of tiles.
+        side: Any = torch.full((), count, dtype=torch.float64).sqrt().ceil().long().item()
+        torch._check(side >= 1)
         square = tiles[torch.arange(side * side, device=tiles.device) % count]
         tokens = self.first(torch.cat([self.class_token, square]))[0]
         grid = tokens[1:].reshape(1, side, side, -1).permute(0, 3, 1, 2)
@@ -70,6 +74,8 @@ class NystromLayer(nn.Module):
         count = tokens.shape[0]
         run = (count + LANDMARKS - 1) // LANDMARKS
         runs = (count + run - 1) // run + 1
+        for size in (count, runs, runs * run):
+            torch._check(size > 1)
         q, k, v = self.qkv(self.norm(tokens)).reshape(1, count, 3, HEADS, -1).permute(2, 0, 3, 1, 4)
         padded_q, padded_k, padded_v = (pad(x, (0, 0, runs * run - count, 0)) for x in (q, k, v))
         q_marks, k_marks = (x.reshape(1, HEADS, runs, run, -1).mean(3) for x in (padded_q, padded_k))

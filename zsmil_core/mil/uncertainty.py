@@ -8,6 +8,7 @@ from zsmil_core.shared.entries import Ints
 from zsmil_core.shared.prediction import HeadInfo, Scores
 
 COVERAGE = 0.8
+_NEARLY = 0.8
 _CLOSE = 2.0
 """A call is close unless it is this many times as likely as the next class."""
 
@@ -26,9 +27,8 @@ def conformal(held_out: Reals, targets: Ints, patients: Ints, wanted: float) -> 
 
 
 def possible(probabilities: NDArray[np.floating], least: Reals) -> NDArray[np.bool_]:
-    """Return which classes cannot be ruled out. The call never is; nor, if no class reaches its least, is a close one."""
-    reached, best = probabilities >= least, probabilities.max(-1, keepdims=True)
-    return np.asarray(reached | (probabilities >= np.where(reached.any(-1, keepdims=True), best, best / _CLOSE)))
+    """Return which classes cannot be ruled out. The call never is, nor a class that is nearly as likely."""
+    return np.asarray(probabilities >= np.minimum(least, _NEARLY * probabilities.max(-1, keepdims=True)))
 
 
 def review(scores: Scores, info: HeadInfo) -> tuple[tuple[str, ...], tuple[str, ...]]:

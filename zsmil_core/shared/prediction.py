@@ -6,6 +6,7 @@ from typing import Protocol
 
 from zsmil_core.shared.choices import Aggregator, Method
 from zsmil_core.shared.entries import Floats
+from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.provenance import Embedding, Tiling
 
 
@@ -116,7 +117,13 @@ class Predictor(Protocol):
     def id(self) -> str:
         """A short digest of the head's weights and provenance."""
 
-    def __call__(self, features: Floats) -> Scores: ...
+    def __call__(self, features: Floats) -> Scores:
+        """Several threads may call at once."""
+
+
+def check_features(features: Floats, dim: int) -> None:
+    if features.ndim != 2 or features.shape[1] != dim or not len(features):
+        raise RefusedError(f"The head takes features of shape [tiles, {dim}], not {list(features.shape)}.")
 
 
 @dataclass(frozen=True)
