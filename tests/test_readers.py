@@ -1,5 +1,6 @@
 """Every layout gives the pixels that OpenSlide, or the source picture, has at that place."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from tests import making, reference
 from zsmil_core.shared.entries import Slide
@@ -19,8 +21,10 @@ from zsmil_core.shared.provenance import Box
 from zsmil_core.slides.opening import open_slide
 from zsmil_core.slides.pixel_size import mpp_of
 from zsmil_core.slides.reader import Scale
+from zsmil_core.slides.tiff_reader import TiffReader
 
 SCENE = making.scene(700, 500)
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 45))
 
 
 def read(path, corners, side, shrink=1):
@@ -52,6 +56,72 @@ def test_layouts_give_the_picture_and_white_beyond_its_edge(tmp_path, layout):
     assert difference(inside, SCENE[77:333, 131:387]) < 1.5
     assert difference(edge[:100, :100], SCENE[400:, 600:]) < 1.5
     assert edge[100:].min() == edge[:, 100:].min() == 255
+
+
+ALPHA = np.dstack([SCENE, np.broadcast_to(np.linspace(0, 255, 700).astype(np.uint8), (500, 700))])
+PREMULTIPLIED = np.dstack([SCENE * (ALPHA[..., 3:] / 255), ALPHA[..., 3]]).astype(np.uint8)
+PLANES = SCENE.transpose(2, 0, 1)
+TILED = {
+    **{f"jpeg {x}:{y}": (SCENE, {"compression": "jpeg", "subsampling": (x, y)}) for x, y in [(1, 1), (2, 1), (2, 2)]},
+    "jpeg rgb": (SCENE, {"compression": "jpeg", "compressionargs": {"outcolorspace": "rgb"}}),
+    "jpeg planes": (PLANES, {"compression": "jpeg", "planarconfig": "separate"}),
+    **{str(name): (SCENE, {"compression": name}) for name in (None, "lzw", "zlib", "zstd", "packbits")},
+    "predictor": (SCENE, {"compression": "lzw", "predictor": True}),
+    "planes": (PLANES, {"compression": "zlib", "planarconfig": "separate"}),
+    "alpha": (ALPHA, {"extrasamples": ["unassalpha"]}),
+    "premultiplied": (PREMULTIPLIED, {"extrasamples": ["assocalpha"]}),
+    "bigtiff": (SCENE, {"compression": "jpeg", "bigtiff": True}),
+    "jpeg 2000": (SCENE, {"compression": 33005, "description": "Aperio Image Library\nx|MPP = 0.5"}),
+}
+
+
+@pytest.mark.parametrize("layout", TILED)
+def test_every_tiled_layout_equals_openslide(tmp_path, layout):
+    path, (pixels, options), corners = tmp_path / "a.tif", TILED[layout], [(131, 77), (600, 400), (-30, -20)]
+    tifffile.imwrite(path, pixels, tile=(96, 128), photometric="rgb", metadata=None, **options)
+    with closing(open_slide(path)) as reader:
+        assert isinstance(reader, TiffReader)
+    for corner, ours in zip(corners, read(path, corners, 256), strict=True):
+        assert difference(ours, reference.tile(openslide.OpenSlide(path), corner, 256)) < 0.6
+
+
+@pytest.mark.parametrize("layout", ["jpeg 2:2", "jpeg rgb", "lzw", "packbits", "planes", "alpha", "None"])
+@pytest.mark.parametrize("rows", [48, 512])
+def test_strips_which_openslide_refuses_equal_libtiff(tmp_path, layout, rows):
+    path, (pixels, options) = tmp_path / "a.tif", TILED[layout]
+    tifffile.imwrite(path, pixels, rowsperstrip=rows, photometric="rgb", metadata=None, **options)
+    theirs = Image.alpha_composite(Image.new("RGBA", (700, 500), "white"), Image.open(path).convert("RGBA"))
+    assert difference(read(path, [(400, 244)], 256)[0], np.asarray(theirs)[244:, 400:656, :3]) < 0.6
+
+
+@pytest.mark.parametrize("layout", ["jpeg 2:2", "jpeg rgb", "jpeg 2000", "zlib", "lzw", "planes", "None"])
+@pytest.mark.filterwarnings("ignore")
+def test_fuzzed_files_give_pixels_or_a_slide_error(tmp_path, layout):
+    path, (pixels, options), rng = tmp_path / "a.tif", TILED[layout], np.random.default_rng(0)
+    small = pixels[:, :96, :96] if layout == "planes" else pixels[:96, :96]
+    tifffile.imwrite(path, small, tile=(64, 64), photometric="rgb", metadata=None, **options)
+    whole, clean, refused = np.fromfile(path, np.uint8), read(path, [(0, 0)], 96)[0], 0
+    with tifffile.TiffFile(path) as file:
+        start, size = file.pages[0].dataoffsets[0], file.pages[0].databytecounts[0]
+    for turn in range(ROUNDS):
+        low, high = [(0, start), (start, start + min(size, 200)), (start, start + size)][turn % 3]
+        spoiled, places = whole.copy(), rng.integers(low, high, rng.integers(1, 4))
+        spoiled[places] = rng.integers(0, 256, len(places))
+        spoiled.tofile(path)
+        try:
+            (tile,) = read(path, [(0, 0)], 96)
+        except SlideError:
+            refused += 1
+        else:
+            assert low == 0 or np.array_equal(tile[64:], clean[64:])  # damage stays within its tile
+    assert refused
+
+
+def test_a_stored_tile_of_the_wrong_size_is_an_error(tmp_path):
+    tiles = [imagecodecs.jpeg8_encode(SCENE[:1, :1].copy())]
+    path = making.write_encoded(tmp_path / "a.svs", tiles, (256, 256, 3), tile=(256, 256), compression="jpeg")
+    with pytest.raises(SlideError, match="tile 0 is damaged"):
+        read(path, [(0, 0)], 100)
 
 
 @pytest.mark.parametrize("axes", ["CYX", "SYX"])
@@ -155,8 +225,7 @@ def test_a_missing_or_impossible_pixel_size_is_never_guessed(tmp_path, tags):
 def test_which_pixel_size_wins(tmp_path):
     assert mpp_of(Slide(tmp_path, fallback_mpp=0.3), (0.5, 0.5)) == 0.5
     assert mpp_of(Slide(tmp_path, mpp=0.2, fallback_mpp=0.3), (0.5, 0.5)) == 0.2
-    with pytest.raises(SlideError, match="not square"):
-        mpp_of(Slide(tmp_path, fallback_mpp=0.3), (0.5, 0.25))
+    assert mpp_of(Slide(tmp_path, fallback_mpp=0.3), (0.5, 0.25)) == 0.5
 
 
 def test_each_scene_is_read_when_named_and_none_stands_for_all(tmp_path):

@@ -1,11 +1,15 @@
+import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import cv2
 import numpy as np
 import psutil
 import pytest
+import tifffile
 
 from tests import making
 from zsmil_core.shared.entries import Slide
@@ -130,3 +134,58 @@ def test_workers_need_no_main_guard_and_end_with_a_killed_parent(wide, tmp_path)
     assert workers
     _, alive = psutil.wait_procs(workers, timeout=5)
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
+
+
+def start_script(tmp_path, slide, before="", command=(), **options):
+    """Count a slide's tiles in a process of its own."""
+    (tmp_path / "script.py").write_text(
+        "import pathlib, sys\n"
+        "from zsmil_core.slides.stream import *\n"
+        f"{before}\n"
+        "slides, memo = [Slide(pathlib.Path(sys.argv[1]))], Fingerprints(pathlib.Path('f'))\n"
+        "try:\n"
+        "    print(sum(len(block.pixels) for block in stream_tiles(slides, Tiling(), memo, workers=2)))\n"
+        "except KeyboardInterrupt:\n"
+        "    print('stopped')\n"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [*command, sys.executable, "script.py", slide]
+    return psutil.Popen(command, cwd=tmp_path, env=environment, **pipes, **options)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+@pytest.mark.parametrize("delay", [0, 0.1])
+def test_ctrl_c_while_the_workers_start_is_quiet(wide, tmp_path, delay):
+    with start_script(tmp_path, wide[0][0], start_new_session=True) as parent:
+        workers = []
+        while not workers and parent.poll() is None:
+            with suppress(psutil.Error):
+                workers = workers_of(parent)
+        time.sleep(delay)
+        os.killpg(parent.pid, signal.SIGINT)
+        assert parent.communicate(timeout=30) == ("stopped\n", "")
+    assert not any(worker.is_running() for worker in workers)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs mount namespaces")
+def test_a_small_dev_shm(wide, tmp_path):
+    small = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none /dev/shm && exec "$@"', "-"]
+    if subprocess.run([*small, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("a private /dev/shm cannot be mounted here")
+    with start_script(tmp_path, wide[0][0], command=small) as parent:
+        assert parent.communicate(timeout=60) == ("64\n", "")
+
+
+def test_oblong_pixels_give_undistorted_tiles_around_the_same_centres(tmp_path):
+    scene = making.scene(1024, 1024)
+    tall = cv2.resize(scene, (1024, 2048), interpolation=cv2.INTER_CUBIC)
+    tifffile.imwrite(tmp_path / "y.ome.tif", tall, metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25})
+    tifffile.imwrite(
+        tmp_path / "x.ome.tif", tall.swapaxes(0, 1), metadata={"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5}
+    )
+    found = collect([tmp_path / "x.ome.tif", tmp_path / "y.ome.tif"], tmp_path)
+    assert len(found["x.ome"]) == len(found["y.ome"]) == 4 * 8
+    wanted = scene[320:576, 256:512].astype(int)  # around the centre (384, 896) of the tall picture
+    assert np.abs(found["y.ome"][256, 768] - wanted).mean() < 1
+    assert np.abs(found["x.ome"][768, 256] - wanted.swapaxes(0, 1)).mean() < 1

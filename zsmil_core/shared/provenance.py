@@ -75,6 +75,12 @@ class Scan:
     """What the file says, in x and y, believable or not."""
     mpp: float
     """What the tiles were cut by."""
+    aspect: float = 1.0
+    """A pixel's height over its width. Unless it is 1, `mpp` is the longer of the two."""
+    cores: int = 0
+    """How many were found, if it looks like a tissue microarray."""
+    warnings: tuple[str, ...] = ()
+    """What the user should know of this slide. Each follows its name and a colon."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """Which files are slides, what they are called, and which files hold their pixels."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-UNSUPPORTED = (".vsi", ".czi", ".isyntax", ".sdpc", ".kfb")
+FOR_QUPATH = (".vsi", ".czi")
+UNSUPPORTED = (*FOR_QUPATH, ".isyntax", ".sdpc", ".kfb")
 """Slides that get a row and a reason, so that none is dropped in silence."""
 
 EXTENSIONS = (
@@ -10,11 +12,26 @@ EXTENSIONS = (
     *(".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".svslide", ".dcm"),
     *UNSUPPORTED,
 )
+PICTURES = (".png", ".jpg", ".jpeg")
+_FEATURES = (".h5", ".pt", ".zarr")
 
 
-def slide_id(name: str) -> str | None:
-    """Return a file name less its slide extension, or None if it has none."""
-    return next((name[: -len(ending)] for ending in EXTENSIONS if name.lower().endswith(ending)), None)
+def slide_id(name: str, *, pictures: bool = False) -> str | None:
+    """Return a file name less its slide extension, or None if it has none. PNG and JPEG count only with `pictures`."""
+    endings = EXTENSIONS + PICTURES if pictures else EXTENSIONS
+    return next((name[: -len(ending)] for ending in endings if name.lower().endswith(ending)), None)
+
+
+def picture_slides(files: Sequence[Path]) -> list[Path]:
+    """Return the PNG and JPEG files that are slides. Beside other slides or features, they are only thumbnails."""
+    for file in files:
+        if slide_id(file.name) or file.suffix.lower() in _FEATURES or ".zarr/" in file.as_posix().lower():
+            return []
+    return list(filter(is_picture, files))
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURES
 
 
 def is_ome(name: str) -> bool:

@@ -1,14 +1,17 @@
 """Choosing the reader for a file."""
 
+import shlex
+import stat
 from contextlib import closing, suppress
 from pathlib import Path
 
 from openslide import OpenSlide, OpenSlideError
 
 from zsmil_core.shared.errors import SlideError, cause_of
-from zsmil_core.slides.formats import UNSUPPORTED
+from zsmil_core.slides.formats import FOR_QUPATH, UNSUPPORTED, data_folder, is_dicom, is_picture
 from zsmil_core.slides.openslide_reader import OpenSlideReader
 from zsmil_core.slides.pixel_size import is_believable
+from zsmil_core.slides.plain_reader import PlainReader
 from zsmil_core.slides.reader import Reader
 from zsmil_core.slides.tiff_reader import TiffReader
 
@@ -18,34 +21,53 @@ places its images on a canvas: read as plain TIFF, they come out shifted with no
 
 
 def open_slide(path: Path, series: int | None = None) -> Reader:
-    """Open a slide with tiffslide, or with OpenSlide if tiffslide cannot. Raises `SlideError`."""
+    """Return the reader that suits the file. Raises `SlideError`."""
     if path.suffix.lower() in UNSUPPORTED:
-        raise SlideError(f"{path.suffix} files are not supported. Convert it to OME-TIFF, for example with QuPath.")
-    vendor = "dicom" if path.is_dir() else OpenSlide.detect_format(path)
-    if vendor not in _PLAIN_TIFFS:
-        return _with_openslide(path)
+        raise SlideError(f"{path.suffix[1:].upper()} files cannot be read. {_how_to_convert(path)}")
     try:
-        reader = TiffReader(path, series)
+        return _open(path, series)
     except SlideError:
         raise
-    except Exception as error:  # on a malformed file, tifffile raises whatever the fault happens to cause
-        if vendor is None or series:
-            raise _unreadable(error) from error
-        return _with_openslide(path)
+    except Exception as error:  # on a malformed file, the libraries raise whatever the fault happens to cause
+        raise SlideError(
+            f"it cannot be opened as a slide ({cause_of(error)}). If the file is whole, convert it to OME-TIFF."
+        ) from error
+
+
+def _open(path: Path, series: int | None) -> Reader:
+    if stat.S_ISFIFO(path.stat().st_mode):
+        raise SlideError("it is a pipe. Save the slide as a file, and give that.")
+    if path.is_dir() or is_dicom(path):
+        from zsmil_core.slides.dicom import open_dicom  # slow to import
+
+        return open_dicom(path)
+    if is_picture(path):
+        return PlainReader(path)
+    if (folder := data_folder(path)) and not folder.is_dir():
+        raise SlideError(f"its pixels are in the folder {folder.name}, which is not beside it. Copy that too.")
+    vendor = OpenSlide.detect_format(path)
+    return _open_tiff(path, series, vendor) if vendor in _PLAIN_TIFFS else OpenSlideReader(path)
+
+
+def _open_tiff(path: Path, series: int | None, vendor: str | None) -> Reader:
+    """Open it with tiffslide, or with OpenSlide if tiffslide cannot."""
+    try:
+        reader = TiffReader(path, series)
+    except Exception as error:
+        if isinstance(error, SlideError) or vendor is None or series:
+            raise
+        return OpenSlideReader(path)
     if vendor and not is_believable(reader.stated_mpp):
         with suppress(OpenSlideError), closing(OpenSlideReader(path)) as other:
             reader.stated_mpp = other.stated_mpp or reader.stated_mpp
     return reader
 
 
-def _with_openslide(path: Path) -> Reader:
-    try:
-        return OpenSlideReader(path)
-    except OpenSlideError as error:
-        raise _unreadable(error) from error
-
-
-def _unreadable(error: Exception) -> SlideError:
-    return SlideError(
-        f"it cannot be opened as a slide ({cause_of(error)}). If the file is whole, convert it to OME-TIFF."
+def _how_to_convert(path: Path) -> str:
+    if path.suffix.lower() not in FOR_QUPATH:
+        return "Export it as SVS or TIFF with the scanner's software, and put that in its place."
+    command = shlex.join(["QuPath", "convert-ome", str(path), str(path.with_suffix(".ome.tif"))])
+    return (
+        f"Convert it with `{command}`, and move the original out of the folder. If that gives the label or overview, "
+        "choose the scan with --series 1, 2 and so on."
     )

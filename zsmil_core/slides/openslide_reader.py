@@ -6,16 +6,14 @@ import numpy as np
 from openslide import OpenSlide
 
 from zsmil_core.shared.entries import Pixels
-from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Box
-from zsmil_core.slides.formats import files_of
 from zsmil_core.slides.pixel_size import parse_mpp
 from zsmil_core.slides.reader import Reader, on_white
 
 
 class OpenSlideReader(Reader):
     def __init__(self, path: Path) -> None:
-        self._slide = OpenSlide(_one_series(files_of(path)) if path.is_dir() else path)
+        self._slide = OpenSlide(path)
         properties = self._slide.properties
         self.width, self.height = self._slide.dimensions
         whole = {"x": 0, "y": 0, "width": self.width, "height": self.height}
@@ -29,14 +27,3 @@ class OpenSlideReader(Reader):
     def region(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         step = self.downsamples[level]
         return on_white(np.asarray(self._slide.read_region((round(x * step), round(y * step)), level, (width, height))))
-
-
-def _one_series(files: list[Path]) -> Path:
-    """Return a file that opens a DICOM folder. OpenSlide would pass over any other slide in it."""
-    series = set()
-    for file in files:
-        with OpenSlide(file) as slide:
-            series.add(slide.properties["dicom.SeriesInstanceUID"])
-    if len(series) > 1:
-        raise SlideError(f"the folder holds {len(series)} DICOM slides. Give each a folder of its own.")
-    return files[0]

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from zsmil_core.shared.provenance import Box
 from zsmil_core.slides.pixel_size import StatedMpp
 
 WHITE = 255
+NOT_COLOUR = "it is not an 8-bit colour image. zsmil reads brightfield RGB slides only, and no fluorescence."
 SHORTFALL = 0.94
 """A scale may give this share of the pixels asked for, so that 0.26 µm/px at half size serves 0.5 µm/px."""
 
@@ -32,6 +35,8 @@ class Reader(ABC):
     bounds: Box
     downsamples: tuple[float, ...]
     stated_mpp: StatedMpp
+    in_strips = False
+    """Whether reading any of a row costs as much as reading all of it."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -62,6 +67,23 @@ class Reader(ABC):
         step = self.downsamples[level]
         shrink = max((n for n in self.shrinks(level) if n * step * SHORTFALL <= downsample), default=1)
         return Scale(level, shrink, step * shrink)
+
+
+@lru_cache(maxsize=1)
+def decoded_once(decode: Callable[..., Pixels], *arguments: int) -> Pixels:
+    """Keep the last large piece that any reader decoded, and no more."""
+    return decode(*arguments)
+
+
+def padded(box: Box, size: tuple[int, int], read: Callable[[Box], Pixels]) -> Pixels:
+    """Return a box of a picture of `size`: what `read` gives of the part inside it, and white beyond."""
+    left, top = max(box.x, 0), max(box.y, 0)
+    right, bottom = min(box.x + box.width, size[0]), min(box.y + box.height, size[1])
+    pixels = np.full((box.height, box.width, 3), WHITE, np.uint8)
+    if left < right and top < bottom:
+        inside = on_white(read(Box(left, top, right - left, bottom - top)))
+        pixels[top - box.y :, left - box.x :][: inside.shape[0], : inside.shape[1]] = inside
+    return pixels
 
 
 def on_white(pixels: Pixels) -> Pixels:

@@ -1,15 +1,16 @@
-"""The bounded shared memory through which tile pixels leave the workers."""
+"""The bounded shared memory through which tile pixels and plans leave the workers."""
 
 import ctypes
 import multiprocessing
 import pickle
+import zlib
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 
 from zsmil_core.shared.entries import Pixels
-from zsmil_core.slides.plan import BLOCK_BYTES
+from zsmil_core.slides.plan import BLOCK_BYTES, Plan
 
 
 class Ring:
@@ -28,6 +29,16 @@ class Ring:
         """Return a slot as [count, side_px, side_px, 3]."""
         pixels: Pixels = self._slots[slot, : count * side_px * side_px * 3].reshape(count, side_px, side_px, 3)
         return pixels
+
+    def put_plan(self, slot: int, plan: Plan) -> int:
+        """Return its size. As a result, it would fill the pool's pipe, where a kill midway hangs the reading end."""
+        data = zlib.compress(pickle.dumps(plan), 1)
+        self._slots[slot, : len(data)] = np.frombuffer(data, np.uint8)
+        return len(data)
+
+    def plan(self, slot: int, size: int) -> Plan:
+        plan: Plan = pickle.loads(zlib.decompress(self._slots[slot, :size].data))
+        return plan
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Ring"], tuple[bytes]]:
         # Only multiprocessing's own pickler can hand its shared memory to a process that is starting.

@@ -1,12 +1,16 @@
 """The tile stream: workers find tissue and decode blocks of tiles, running ahead of whoever reads them."""
 
 import multiprocessing
+import signal
+import sys
+import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
+from multiprocessing import resource_tracker
 
 import loky
 
@@ -53,12 +57,13 @@ def stream_tiles(
     """
     workers = workers or min(loky.cpu_count(), MOST_WORKERS)
     slots = 2 * workers + 1
-    ring = Ring.with_slots(slots)
+    ring = Ring.with_slots(slots + workers)
     todo, alone = deque(slides), False
     while todo:
         try:
             with _pool(workers, ring) as pool:
-                planned = _plans(pool, [todo[0]] if alone else list(todo), tiling, fingerprints, ahead=workers)
+                due = [todo[0]] if alone else list(todo)
+                planned = _plans(pool, ring, range(slots, slots + workers), due, tiling, fingerprints)
                 for item in _blocks(pool, ring, slots, planned):
                     yield item
                     if isinstance(item, Unread) or item.is_last:
@@ -79,35 +84,59 @@ def _pool(workers: int, ring: Ring) -> Iterator[Executor]:
     pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(ring, their_end), env=one_thread)
     with closing(their_end), closing(our_end):
         try:
+            with _interrupt_held():
+                pool.submit(int)  # starts the workers
             yield pool
         finally:
             pool.shutdown(kill_workers=True)
 
 
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Put off Ctrl-C. Processes that start meanwhile never get it, and so print no traceback from their imports."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the block
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))  # other threads still get it
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
 def _plans(
-    pool: Executor, slides: list[Slide], tiling: Tiling, fingerprints: Fingerprints, *, ahead: int
-) -> Iterator[tuple[Slide, Future[Plan]]]:
+    pool: Executor, ring: Ring, slots: range, slides: list[Slide], tiling: Tiling, fingerprints: Fingerprints
+) -> Iterator[tuple[Slide, Plan | SlideError]]:
     """Yield each slide's plan, with the next few under way so that finding tissue hides behind encoding."""
-    submitted = ((slide, pool.submit(worker.plan, slide, tiling, fingerprints)) for slide in slides)
-    waiting = deque(islice(submitted, ahead))
+    submitted = (
+        (slide, slot, pool.submit(worker.plan, slide, tiling, fingerprints, slot))
+        for slide, slot in zip(slides, cycle(slots))
+    )
+    waiting = deque(islice(submitted, len(slots)))
     while waiting:
-        yield waiting.popleft()
+        slide, slot, size = waiting.popleft()
+        error = size.exception()
+        yield slide, error if isinstance(error, SlideError) else ring.plan(slot, size.result())
         waiting.extend(islice(submitted, 1))
 
 
 def _blocks(
-    pool: Executor, ring: Ring, slots: int, planned: Iterator[tuple[Slide, Future[Plan]]]
+    pool: Executor, ring: Ring, slots: int, planned: Iterator[tuple[Slide, Plan | SlideError]]
 ) -> Iterator[Block | Unread]:
     """Keep every slot of the ring in work, and yield the blocks in order as they are filled."""
     failed: list[Plan] = []
 
     def submitted() -> Iterator[Unread | tuple[Block, Future[None]]]:
         free = cycle(range(slots))
-        for slide, future in planned:
-            try:
-                plan = future.result()
-            except SlideError as error:
-                yield Unread(slide, str(error))
+        for slide, plan in planned:
+            if isinstance(plan, SlideError):
+                yield Unread(slide, str(plan))
                 continue
             for rows in plan.blocks:
                 if failed and failed[0] is plan:

@@ -3,7 +3,6 @@
 import math
 import re
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
@@ -12,11 +11,11 @@ from tiffslide import TiffSlide
 from zsmil_core.shared.entries import Ints, Pixels
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Box
-from zsmil_core.slides.pixel_size import StatedMpp, parse_mpp
-from zsmil_core.slides.reader import WHITE, Reader, Scale, on_white
+from zsmil_core.slides.pixel_size import parse_mpp
+from zsmil_core.slides.reader import NOT_COLOUR, Reader, Scale, decoded_once, padded
 from zsmil_core.slides.stored_tiles import StoredTiles
+from zsmil_core.slides.tiff_metadata import check_channels, described_mpp
 
-_MICRONS_IN = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
 _NO_SCENE = re.compile("label|macro|thumbnail|overview|preview|map", re.IGNORECASE)
 _LARGER_THAN_A_LABEL = 4096 * 4096
 _CONVERTS_YCBCR = (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
@@ -42,6 +41,7 @@ class TiffReader(Reader):
         if number >= len(file.series):
             raise SlideError(f"it has no series {number}. Check that it is the file that QuPath opened.")
         series = file.series[number]
+        check_channels(file, number)
         _check_colour(series)
         if len(series.shape) > 3:
             if file.is_ndpi:
@@ -59,10 +59,12 @@ class TiffReader(Reader):
         self.width, self.height = sizes[0]
         self.bounds = Box(0, 0, self.width, self.height)
         self.downsamples = tuple(_downsample(sizes[0], size) for size in sizes)
-        self.stated_mpp = _ome_mpp(file.ome_metadata, number) or tagged
+        self.stated_mpp = described_mpp(file, number) or tagged
+        self.in_strips = not pages[0].is_tiled
 
     def close(self) -> None:
         self._slide.close()
+        decoded_once.cache_clear()
 
     def shrinks(self, level: int) -> tuple[int, ...]:
         return stored.shrinks if (stored := self._stored[level]) else (1,)
@@ -75,17 +77,18 @@ class TiffReader(Reader):
 
     def region(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         step = self._slide.level_downsamples[level]
-        corner = math.ceil(x * step), math.ceil(y * step)
-        inside = self._slide.read_region(corner, level, (width, height), as_array=True, padding=False)
-        pixels = np.full((height, width, 3), WHITE, np.uint8)
-        pixels[: inside.shape[0], : inside.shape[1]] = on_white(np.asarray(inside, np.uint8))
-        return pixels
+
+        def read(part: Box) -> Pixels:
+            corner, size = (math.ceil(part.x * step), math.ceil(part.y * step)), (part.width, part.height)
+            return np.asarray(self._slide.read_region(corner, level, size, as_array=True, padding=False), np.uint8)
+
+        return padded(Box(x, y, width, height), self._slide.level_dimensions[level], read)
 
 
 def _check_colour(series: TiffPageSeries) -> None:
     page, sizes = series.keyframe, dict(zip(series.axes, series.shape, strict=True))
     if series.dtype != np.uint8 or not (sizes.get("S") in (3, 4) or sizes.get("C") == 3):
-        raise SlideError("it is not an 8-bit colour image. zsmil reads brightfield RGB slides only.")
+        raise SlideError(NOT_COLOUR)
     plain = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK)
     if not plain and not (page.photometric == PHOTOMETRIC.YCBCR and page.compression in _CONVERTS_YCBCR):
         raise NotImplementedError(f"tiffslide does not convert {PHOTOMETRIC(page.photometric).name} to RGB")
@@ -116,12 +119,3 @@ def _downsample(full: tuple[int, int], level: tuple[int, int]) -> float:
     """Return 4 for 4.0003: a level's size is rounded to whole pixels, but its pixels are not stretched."""
     ratio = (full[0] / level[0] + full[1] / level[1]) / 2
     return float(round(ratio)) if abs(ratio - round(ratio)) <= round(ratio) / min(level) else ratio
-
-
-def _ome_mpp(xml: str | None, series: int) -> StatedMpp:
-    """OME-TIFF keeps its pixel size in XML, which tiffslide does not read."""
-    pixels = ElementTree.fromstring(xml).findall(".//{*}Pixels")[series] if xml else None
-    if pixels is None or not (size := parse_mpp(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeY"))):
-        return None
-    unit_x, unit_y = (_MICRONS_IN.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0.0) for axis in "XY")
-    return parse_mpp(size[0] * unit_x, size[1] * unit_y)

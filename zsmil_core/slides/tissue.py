@@ -1,9 +1,8 @@
 """Finding tissue as CLAM does, by saturation, with every size in physical units."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import product
 
 import cv2
 import numpy as np
@@ -11,6 +10,11 @@ import numpy as np
 from zsmil_core.shared.entries import Ints, Pixels
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Box
+from zsmil_core.slides.colours import BLACK, Colours, check_brightfield, glass_of, grain_of
+from zsmil_core.slides.limits import MOST_TILES, check_tiles
+from zsmil_core.slides.marks import MARKS_MPP, find_fat, find_marks, unscanned
+from zsmil_core.slides.microarray import count_cores
+from zsmil_core.slides.pictures import picture_of
 from zsmil_core.slides.reader import Reader
 
 MASK_MPP = 8.0
@@ -21,11 +25,9 @@ MIN_HOLE_MM2, MOST_HOLES = 0.26, 8
 
 _SURVIVES_BLUR = 0.75
 """The share of the smallest fragment's area that is left inside its outline after the median blur."""
-_BLACK = 32
-"""Below this brightness, saturation is only compression noise."""
-_FAINT_TINT, _STRONGEST_TINT = 4 / 255, 20 / 255
-"""The saturations between which the brightest part of a slide is taken for tinted glass, and not for pale tissue."""
-_CHUNK_PX = 1024
+_FAINT_TINT = 4 / 255
+"""The saturation from which glass counts as tinted."""
+_BAND_PX = 256
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Tissue:
     mask: Pixels
     anchors: Ints
     bounds: Box
+    marked_share: float = 0.0
+    """How much of what looked like tissue was left out as ink or an edge."""
+    is_h_and_e: bool = True
+    cores: int = 0
 
     def tile_corners(self, side_level0: int) -> Ints:
         """Return the level-0 corners [tiles, 2] of the tiles on tissue, from one grid that starts at the bounds.
@@ -53,75 +59,74 @@ class Tissue:
             keep[: len(ys), : len(xs)] |= self.mask[np.ix_(ys, xs)] > 0
         column, row = ((self.anchors + 0.5) / per_tile).astype(int).T
         keep[row, column] = True
+        check_tiles(int(keep.sum()), MOST_TILES, "on tissue")
         return np.asarray(np.argwhere(keep)[:, ::-1] * side_level0 + (self.bounds.x, self.bounds.y), np.int64)
 
 
-def find_tissue(reader: Reader, slide_mpp: float) -> Tissue:
+def find_tissue(reader: Reader, slide_mpp: float, aspect: float = 1.0) -> Tissue:
     """Return the slide's tissue. Raises `SlideError` if it has none, or is not a brightfield image."""
-    mask = _saturation(reader, slide_mpp)
+    mask, colours = _look(reader, slide_mpp, aspect)
     cv2.medianBlur(mask, MEDIAN_PX, mask)
     cv2.threshold(mask, MIN_SATURATION, 1, cv2.THRESH_BINARY, mask)
     cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((CLOSING_PX, CLOSING_PX), np.uint8), mask)
-    fragments = _fragments(mask)
+    fragments = _tidy(mask)
+    coarse = _resized(mask, colours.smooth.shape)
+    marks, fat = find_marks(colours), find_fat(colours, coarse)
+    if fat.any():
+        mask |= _resized(fat, mask.shape)
+        fragments = _tidy(mask)
+    marked = np.count_nonzero(marks & (coarse | colours.black) & (1 - unscanned(colours))) if marks.any() else 0
+    if marked:
+        clean = _resized(1 - marks, mask.shape)
+        mask &= clean
+        fragments = _tidy(mask)
+        mask &= clean  # a dot of ink is a small hole, which was filled again
     if not fragments:
-        raise SlideError("no tissue was found. Check that the slide is not blank, and that its pixel size is right.")
+        found = "only pen ink or edges, and no tissue, were" if marked else "no tissue was"
+        raise SlideError(f"{found} found. Check that the slide is not blank, and that its pixel size is right.")
+    anchors = np.array([_anchor(mask, outline) for outline in fragments])
+    share = marked / (marked + np.count_nonzero(mask) * marks.size / mask.size)
+    return Tissue(mask, anchors, reader.bounds, share, colours.is_h_and_e, count_cores(fragments, MASK_MPP))
+
+
+def _look(reader: Reader, slide_mpp: float, aspect: float) -> tuple[Pixels, Colours]:
+    """Return the saturation within the bounds at `MASK_MPP`, and the colours at `MARKS_MPP`."""
+    step, bounds = MASK_MPP / slide_mpp, reader.bounds
+    width, height = math.ceil(bounds.width / step / max(aspect, 1)), math.ceil(bounds.height / step * min(aspect, 1))
+    overview = picture_of(reader, bounds, width, height, step)
+    grain, sample = grain_of(overview), np.ascontiguousarray(overview[::4, ::4])
+    check_brightfield(sample)
+    glass = glass_of(sample, grain[::4, ::4])
+    saturation = np.empty((height, width), np.uint8)
+    for top in range(0, height, _BAND_PX):
+        saturation[top : top + _BAND_PX] = _saturation(overview[top : top + _BAND_PX], glass)
+    shape = math.ceil(height * MASK_MPP / MARKS_MPP), math.ceil(width * MASK_MPP / MARKS_MPP)
+    return saturation, Colours.of(_resized(overview, shape, cv2.INTER_LINEAR), _resized(grain, shape), glass)
+
+
+def _saturation(pixels: Pixels, glass: np.ndarray) -> np.ndarray:
+    """Where the glass is tinted, it is taken as white. Unscanned areas stay white."""
+
+    def of(rgb: np.ndarray) -> np.ndarray:
+        _, saturation, value = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))
+        return np.asarray(saturation * (value >= BLACK))
+
+    if 1 - glass.min() / glass.max() < _FAINT_TINT:
+        return of(pixels)
+    return np.asarray(np.minimum(of(pixels), of(cv2.transform(pixels, np.diag(glass.min() / glass)))))
+
+
+def _resized(pixels: np.ndarray, shape: tuple[int, ...], how: int = cv2.INTER_NEAREST) -> Pixels:
+    return np.asarray(cv2.resize(pixels, (shape[1], shape[0]), interpolation=how), np.uint8)
+
+
+def _tidy(mask: Pixels) -> list[np.ndarray]:
+    """Remove a mask's small fragments and fill its small holes. Return the outlines of what is left."""
+    fragments = _fragments(mask)
     mask[:] = 0
     for outlines in fragments:
         cv2.fillPoly(mask, outlines, (1,))
-    return Tissue(mask, np.array([_anchor(mask, outlines[0]) for outlines in fragments]), reader.bounds)
-
-
-def _saturation(reader: Reader, slide_mpp: float) -> Pixels:
-    """Return the saturation within the bounds at `MASK_MPP`. Where the glass is tinted, it is taken as white."""
-    step = MASK_MPP / slide_mpp
-    plane = np.empty((math.ceil(reader.bounds.height / step), math.ceil(reader.bounds.width / step)), np.uint8)
-    samples = []
-    for window, pixels in _chunks(reader, step, plane.shape):
-        plane[window] = _saturation_of(pixels)
-        samples.append(pixels[::4, ::4].reshape(-1, 3))
-    glass = _glass(np.concatenate(samples))
-    if 1 - glass.min() / glass.max() >= _FAINT_TINT:
-        for window, pixels in _chunks(reader, step, plane.shape):
-            balanced = (pixels * (glass.min() / glass)).round().astype(np.uint8)
-            plane[window] = np.minimum(plane[window], _saturation_of(balanced))  # unscanned areas stay white
-    return plane
-
-
-def _saturation_of(pixels: np.ndarray) -> np.ndarray:
-    _, saturation, value = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV))
-    return np.asarray(saturation * (value >= _BLACK))
-
-
-def _glass(colours: np.ndarray) -> np.ndarray:
-    """Return the colour of bare glass, or white if none shows. Raises `SlideError` for a dark field."""
-    grey = cv2.cvtColor(colours[None], cv2.COLOR_RGB2GRAY)[0]
-    if (grey >= 100).sum() < 0.05 * (grey > 0).sum():
-        raise SlideError("it is dark throughout, as a fluorescence scan is. zsmil reads brightfield slides only.")
-    scanned = (grey >= 100) & (grey < 254)
-    if scanned.any():
-        glass = np.median(colours[scanned & (grey >= np.percentile(grey[scanned], 90))], axis=0)
-        if glass.min() >= (1 - _STRONGEST_TINT) * glass.max():
-            return np.asarray(glass)
-    return np.ones(3)
-
-
-def _chunks(reader: Reader, step: float, shape: tuple[int, ...]) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
-    """Yield the bounds at `step` level-0 pixels a pixel, in chunks, so that no pyramid is needed."""
-    bounds, scale = reader.bounds, reader.scale_for(step)
-    chunk = max(1, int(_CHUNK_PX * min(1, scale.downsample / step)))
-
-    def spans(start: int, length: int, count: int) -> list[tuple[slice, int, int]]:
-        edges = [*range(0, count, chunk), count]
-        places = [round((start + edge * length / count) / scale.downsample) for edge in edges]
-        return [(slice(*e), p, max(1, q - p)) for e, (p, q) in zip(pairwise(edges), pairwise(places), strict=True)]
-
-    for (rows, y, height), (columns, x, width) in product(
-        spans(bounds.y, bounds.height, shape[0]), spans(bounds.x, bounds.width, shape[1])
-    ):
-        pixels = np.empty((1, height, width, 3), np.uint8)
-        reader.fill(scale, np.array([[x, y]]), pixels)
-        size = columns.stop - columns.start, rows.stop - rows.start
-        yield (rows, columns), cv2.resize(pixels[0], size, interpolation=cv2.INTER_AREA)
+    return [outlines[0] for outlines in fragments]
 
 
 def _fragments(mask: Pixels) -> list[list[np.ndarray]]:

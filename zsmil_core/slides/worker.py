@@ -1,5 +1,6 @@
 """What runs in a worker process."""
 
+import errno
 import logging
 import os
 import signal
@@ -17,7 +18,7 @@ from zsmil_core.shared.entries import Ints, Slide
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.provenance import Tiling
 from zsmil_core.slides.identity import Fingerprints
-from zsmil_core.slides.plan import Cut, Plan, plan_slide
+from zsmil_core.slides.plan import Cut, plan_slide
 from zsmil_core.slides.reader import Reader
 from zsmil_core.slides.ring import Ring
 
@@ -35,9 +36,9 @@ def start(ring: Ring, lifeline: Connection) -> None:
     logging.disable()
 
 
-def plan(slide: Slide, tiling: Tiling, fingerprints: Fingerprints) -> Plan:
+def plan(slide: Slide, tiling: Tiling, fingerprints: Fingerprints, slot: int) -> int:
     with _reading(slide) as reader:
-        return plan_slide(slide, reader, tiling, fingerprints)
+        return _ring.put_plan(slot, plan_slide(slide, reader, tiling, fingerprints))
 
 
 def read_block(slide: Slide, cut: Cut, corners_level0: Ints, slot: int) -> None:
@@ -52,7 +53,11 @@ def _reading(slide: Slide) -> Iterator[Reader]:
         yield _open(slide.path, slide.series)
     except SlideError:
         raise
+    except MemoryError as error:
+        raise SlideError("memory ran out while it was read. Give fewer --workers.") from error
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # no fault of this slide
         raise SlideError(f"it cannot be read ({cause_of(error)}). Check that the file is whole.") from error
 
 
