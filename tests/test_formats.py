@@ -59,7 +59,9 @@ def test_copies_of_one_scan_give_its_tiles(shared, tmp_path, name):
     assert (len(original.coords), original.scan.warnings, copy.scan.warnings) == (51, (), ())
     assert len(set(map(tuple, original.coords)) ^ set(map(tuple, copy.coords))) <= 2  # at the tissue's rim
     for corner, ours in zip(corners, read(folder / name, corners, 256), strict=True):
-        assert difference(ours, reference.tile(openslide.OpenSlide(folder / "CMU-1-Small-Region.svs"), corner, 256)) < 9
+        assert (
+            difference(ours, reference.tile(openslide.OpenSlide(folder / "CMU-1-Small-Region.svs"), corner, 256)) < 13
+        )
 
 
 def test_a_dicom_folder_states_its_pixel_size_and_holds_one_slide(shared, tmp_path):

@@ -18,6 +18,7 @@ _STRONGEST_TINT = 20 / 255
 """The saturation up to which the brightest part of a slide is taken for tinted glass, and not for pale tissue."""
 _SMOOTH = 1.5
 """The grain of ink and glass, which lie out of focus or have no structure, stays under this."""
+_AROUND = (15, 15)
 _BROWN = 215
 """The brightness under which orange is the brown of DAB."""
 _LEAST_H_AND_E, _MOST_BROWN = 0.65, 0.1
@@ -75,8 +76,10 @@ class Colours:
 
     @cached_property
     def pink(self) -> Flags:
-        """Eosin, however faint. The coloured noise of bare glass is no darker than the glass, and has no grain."""
-        return self.within((270, 20), (0.015, 1), (BLACK, 249)) & ~self.smooth
+        """Eosin, however faint. The noise of bare glass has no grain, or has green as well as pink."""
+        pink, green = (self.within(hue, (0.015, 1), (BLACK, 255)) for hue in ((270, 20), (80, 200)))
+        pinks, greens = (cv2.boxFilter(flags.view(np.uint8), -1, _AROUND, normalize=False) for flags in (pink, green))
+        return np.asarray(pink & ~self.smooth & (pinks // 4 > greens))
 
     @cached_property
     def h_and_e(self) -> Flags:

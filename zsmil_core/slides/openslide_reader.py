@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from openslide import OpenSlide
+from openslide import OpenSlide, OpenSlideError
 
 from zsmil_core.shared.entries import Pixels
+from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.provenance import Box
 from zsmil_core.slides.pixel_size import parse_mpp
 from zsmil_core.slides.reader import Reader, on_white
@@ -26,4 +27,8 @@ class OpenSlideReader(Reader):
 
     def region(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         step = self.downsamples[level]
-        return on_white(np.asarray(self._slide.read_region((round(x * step), round(y * step)), level, (width, height))))
+        try:
+            pixels = self._slide.read_region((round(x * step), round(y * step)), level, (width, height))
+        except OpenSlideError as error:
+            raise SlideError(f"a part of it is damaged ({cause_of(error)}). Copy the slide again.") from error
+        return on_white(np.asarray(pixels))
