@@ -127,7 +127,7 @@ def test_a_microarray_is_known_though_askew_and_with_cores_missing(tmp_path):
     places = [(110 + 200 * x - 6 * y, 100 + 190 * y + 6 * x) for x, y in product(range(5), repeat=2)]
     _, scan = look(tmp_path, section(mask=discs(places[2:11] + places[12:], 72)))
     with pytest.raises(SlideError, match="microarray of 22 cores"):
-        check_one_specimen(scan)
+        check_one_specimen(scan, "a")
 
 
 @pytest.mark.parametrize(

@@ -34,13 +34,13 @@ def count_cores(outlines: Sequence[np.ndarray], mpp: float) -> int:
     return int(cores.sum()) if in_rows and _near_median(steps, steps).mean() >= 0.75 else 0
 
 
-def check_one_specimen(scan: Scan) -> None:
+def check_one_specimen(scan: Scan, name: str) -> None:
     """Raise `SlideError` for a microarray. It is for slides of which the user has chosen no part."""
     if scan.cores:
         raise SlideError(
-            f"it looks like a tissue microarray of {scan.cores} cores, which have no one diagnosis. In QuPath, outline "
-            "the core to call as Region*, or all of the tissue if it is one specimen. For a folder of slides, export "
-            "that as GeoJSON and give --annotations."
+            f"{name} looks like a tissue microarray of {scan.cores} cores, which have no one diagnosis. In QuPath, "
+            "outline the core to call as Region*, or all of the tissue if it is one specimen. For a folder of slides, "
+            "export that as GeoJSON and give --annotations."
         )
 
 

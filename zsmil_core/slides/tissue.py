@@ -66,8 +66,10 @@ class Tissue:
 def find_tissue(reader: Reader, slide_mpp: float, aspect: float = 1.0) -> Tissue:
     """Return the slide's tissue. Raises `SlideError` if it has none, or is not a brightfield image."""
     mask, colours = _look(reader, slide_mpp, aspect)
-    cv2.medianBlur(mask, MEDIAN_PX, mask)
     cv2.threshold(mask, MIN_SATURATION, 1, cv2.THRESH_BINARY, mask)
+    # The median is over the threshold exactly where most of its pixels are, and counting those is far quicker.
+    cv2.boxFilter(mask, -1, (MEDIAN_PX, MEDIAN_PX), mask, normalize=False, borderType=cv2.BORDER_REPLICATE)
+    cv2.threshold(mask, MEDIAN_PX**2 // 2, 1, cv2.THRESH_BINARY, mask)
     cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((CLOSING_PX, CLOSING_PX), np.uint8), mask)
     fragments = _tidy(mask)
     coarse = _resized(mask, colours.smooth.shape)
