@@ -193,6 +193,9 @@ class Work(Model):
     ] = None
     mpp: Annotated[float | None, _option(_TILES, "UM", "Microns per pixel of the tiles.", default="0.5")] = None
     tile_size: Annotated[int | None, _option(_TILES, "PX", "The side of a tile in pixels.", default="256")] = None
+    max_tiles: Annotated[
+        int | None, _option(_TILES, "N", "A quick first look: encode an even sample of each slide.", default="all")
+    ] = None
     out: Annotated[
         Path | None, _option(_WORK, "DIR", "The working folder.", default="zsmil/ in a project, else SOURCE-zsmil")
     ] = None

@@ -58,6 +58,8 @@ def _lines(summary: "Summary") -> Iterator[str]:
     if summary.results:
         calls = Counter(result.prediction for result in summary.results)
         yield "Calls: " + ", ".join(f"{name} {calls[name]:,}" for name in summary.results[0].probabilities)
+        if sampled := sum(result.sampled_from is not None for result in summary.results):
+            yield f"{sampled:,} rest on a sample of tiles, which can miss a small lesion. A full run adds the rest."
         if doubtful := [result.slide_id for result in summary.results if result.needs_review]:
             yield f"To review: {counted(len(doubtful), 'slide')} ({some_of(doubtful)})"
         yield from _against_labels(summary)

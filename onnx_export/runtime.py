@@ -38,12 +38,9 @@ class OnnxHead:
                 f"{path} cannot be read as a zsmil head ({cause_of(error)}). Make one with `zsmil export`."
             ) from error
         self.device = "cpu"
-        if device.startswith("cuda") or (device == "auto" and _has_cuda_driver()):
-            if fault := self._move_to_cuda(model, int(asked[1] or 0)):
-                if device != "auto":
-                    raise RefusedError(
-                        f"--device {device} is not available to ONNX Runtime: {fault}. Give --device cpu."
-                    )
+        tries_cuda = device.startswith("cuda") or (device == "auto" and _has_cuda_driver())
+        if tries_cuda and (fault := self._move_to_cuda(model, int(asked[1] or 0))) and device != "auto":
+            raise RefusedError(f"--device {device} is not available to ONNX Runtime: {fault}. Give --device cpu.")
 
     def __call__(self, features: Floats) -> Scores:
         """Return the scores of one bag's features [tiles, dim]. Several threads may call at once."""
@@ -77,6 +74,6 @@ def _session(model: bytes, provider: Any) -> Any:
 
 def _has_cuda_driver() -> bool:
     try:
-        return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0) == 0
+        return not ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0)
     except OSError:
         return False

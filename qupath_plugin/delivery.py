@@ -88,6 +88,7 @@ class Delivery:
             probabilities = {f"p {name}": f"{p:.6f}" for name, p in outcome.probabilities.items()}
             values = {"call": outcome.prediction, **probabilities, "head": self._head}
             values |= {"review": "; ".join(outcome.doubts)} if outcome.needs_review else {}
+            values |= {"sample": f"{outcome.tiles} of {outcome.sampled_from} tiles"} if outcome.sampled_from else {}
         about = image.builder.get("metadata") or {}
         self._records[image.entry_id] = {
             "entry": str(image.entry_id),

@@ -41,7 +41,7 @@ def encode(cohort: Cohort, **options: Unpack[Options]) -> Summary:
     _check_known(options, Options)
     _announce(cohort, options.get("on_event", log_event))
     with start_job(cohort, options) as job:
-        job.supply_features(cohort.entries)
+        job.supply_features(_joined([entry for entry in cohort.entries if entry.label], cohort.entries))
         return job.summary(cohort.entries)
 
 
@@ -51,7 +51,7 @@ def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:
     lesson = _plan(cohort, options, options.get("on_event", log_event))
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
-        job.supply_features(_among(lesson.entries, lesson.labelled, [e for e in lesson.entries if e.fault]))
+        job.supply_features(_joined(lesson.labelled, [e for e in lesson.entries if e.fault]))
         return job.summary(lesson.entries, job.fit(lesson, prototypes))
 
 
@@ -102,7 +102,7 @@ def run(
     wanted = _named(lesson.entries, only)
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
-        job.supply_features(_among(lesson.entries, wanted, lesson.labelled))
+        job.supply_features(_joined(lesson.labelled, wanted))
         return job.call(lesson.entries, wanted, job.fit(lesson, prototypes), heatmaps, sinks)
 
 
@@ -156,9 +156,8 @@ def _named(entries: list[Entry], names: Sequence[str]) -> list[Entry]:
     return [entry for entry in entries if not names or entry.id in ids.values()]
 
 
-def _among(entries: list[Entry], *groups: list[Entry]) -> list[Entry]:
-    ids = {entry.id for group in groups for entry in group}
-    return [entry for entry in entries if entry.id in ids]
+def _joined(first: Sequence[Entry], then: Sequence[Entry]) -> list[Entry]:
+    return list({entry.id: entry for entry in (*first, *then)}.values())
 
 
 def _check_known(given: Mapping[str, object], options: Any) -> None:

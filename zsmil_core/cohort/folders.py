@@ -9,8 +9,9 @@ from zsmil_core.cohort.feature_files import feature_entries, is_store
 from zsmil_core.shared.entries import Cohort, Entry, FeatureFile, Slide
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
+from zsmil_core.shared.files import CACHE
 from zsmil_core.shared.names import name_key
-from zsmil_core.slides.formats import EXTENSIONS, data_folder, is_dicom, is_hidden, slide_id
+from zsmil_core.slides.formats import EXTENSIONS, data_folder, is_dicom, is_hidden, picture_slides, slide_id
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".vms", ".vmu", ".zip")
 """Files that a user may have meant as slides."""
@@ -26,7 +27,8 @@ def read_folder(source: Path, slides: Path | None = None) -> Cohort:
         raise RefusedError(f"{source} is a QuPath project. Open it with qupath_plugin.Project, and give its cohort.")
     entries = [] if slides else list(_slides(files))
     if entries:
-        notices = _passed_over([file for file in files if file.suffix.lower() in _PICTURES], "in no slide format")
+        rest = set(files) - {entry.source.path for entry in entries}
+        notices = _passed_over(sorted(file for file in rest if file.suffix.lower() in _PICTURES), "in no slide format")
         stores = [file for file in files if is_store(file)]
         notices += _passed_over(stores, "of features (to use those, give the slides' folder as --slides)")
     else:
@@ -86,7 +88,10 @@ def check_ids(entries: Iterable[Entry]) -> None:
 
 
 def files_under(source: Path) -> Iterator[Path]:
-    """Yield every file that is not hidden or a part of a MIRAX slide, following links. A zarr store is one file."""
+    """Yield every file, following links, but for hidden ones, a MIRAX slide's parts and working folders within.
+
+    A zarr store is one file.
+    """
 
     def refuse(error: OSError) -> None:
         raise RefusedError(f"{error.filename} cannot be listed: {error.strerror}. Give a folder that can be read.")
@@ -98,14 +103,17 @@ def files_under(source: Path) -> Iterator[Path]:
         visited |= {folder.resolve() for file in files if (folder := data_folder(file))}
         listed, folders[:] = sorted(folders), []
         for name in listed:
-            if not is_hidden(name) and is_store(Path(parent, name)):
+            if is_hidden(name) or Path(parent, name, CACHE).is_dir():
+                continue
+            if is_store(Path(parent, name)):
                 yield Path(parent, name)
-            elif not is_hidden(name) and (real := Path(parent, name).resolve()) not in visited:
+            elif (real := Path(parent, name).resolve()) not in visited:
                 visited.add(real)
                 folders.append(name)
 
 
 def _slides(files: list[Path]) -> Iterator[Entry]:
+    yield from (Entry(file.stem, Slide(file)) for file in picture_slides(files))
     dicom: dict[Path, list[Path]] = {}
     for file in files:
         if is_dicom(file):

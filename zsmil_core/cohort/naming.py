@@ -24,7 +24,7 @@ class EntryNames:
         self._paths = {entry.id: path_parts(str(entry.source.path.absolute())) for entry in entries}
         self._folders = {folder for parts in self._paths.values() for folder in _folders(parts)}
         for entry in entries:
-            for name in filter(None, (entry.id, entry.name, slide_id(entry.name or ""))):
+            for name in filter(None, (entry.id, entry.name, slide_id(entry.name or "", pictures=True))):
                 self._by_name[name_key(name)].add(entry.id)
             self._by_alias[name_key(entry.alias or "")].add(entry.id)
             file = self._paths[entry.id][-1]
@@ -68,7 +68,7 @@ def path_parts(name: str) -> list[str]:
 def without_extension(key: str) -> str:
     """Return a file's key less the extension of features and that of a slide: `a.svs.h5` is `a`."""
     stem = _FEATURES.sub("", key)
-    return slide_id(stem) or stem
+    return slide_id(stem, pictures=True) or stem
 
 
 def _folders(parts: list[str]) -> list[Folder]:

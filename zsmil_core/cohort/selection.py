@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from zsmil_core.shared.entries import Bag, Entry, Ints, Region
 from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.provenance import Origin
+from zsmil_core.slides.microarray import check_one_specimen
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class Selection:
     """Each labelled outline with its rows of the bag, which may be none."""
 
 
-def select_tiles(entry: Entry, bag: Bag) -> Selection:
-    """Raises `SlideError` if the view does not fit the slide, or no tile is left."""
+def select_tiles(entry: Entry, bag: Bag, *, as_whole: bool = True) -> Selection:
+    """Raises `SlideError` if the view does not fit, no tile is left, or it is to be used `as_whole` and is an array."""
     side, name = bag.origin.side_level0, entry.title
     regions = [region for region in entry.regions or () if region.role != "unused"]
     if bag.coords is None:
@@ -30,7 +32,7 @@ def select_tiles(entry: Entry, bag: Bag) -> Selection:
             raise SlideError(f"{name}: its features have no positions, so its annotations cannot be applied.")
         return Selection(np.arange(len(bag.features)), None, [])
     try:
-        centres = entry.view.from_level0(bag.coords + side / 2, bag.origin)
+        centres = entry.view.from_level0(bag.coords + side / 2, bag.origin.frame)
     except SlideError as error:
         raise SlideError(f"{name}: {error}") from None
     keep = np.ones(len(centres), bool)
@@ -39,6 +41,8 @@ def select_tiles(entry: Entry, bag: Bag) -> Selection:
     inside = _tiles_inside(regions, centres, side) if regions else []
     if restricting := [rows for region, rows in zip(regions, inside, strict=True) if region.role == "restrict"]:
         keep &= np.isin(np.arange(len(keep)), np.concatenate(restricting))
+    elif as_whole and keep.all() and isinstance(bag.origin, Origin):
+        check_one_specimen(bag.origin.scan, name)
     # By label, the least area of a region around each tile.
     smallest = defaultdict[str | None, NDArray[np.float64]](lambda: np.full(len(keep), np.inf))
     for region, rows in zip(regions, inside, strict=True):
@@ -47,8 +51,11 @@ def select_tiles(entry: Entry, bag: Bag) -> Selection:
         elif region.role != "restrict":
             areas = smallest[region.label]
             areas[rows] = np.minimum(areas[rows], shapely.area(region.shape))
-    if not keep.any():
-        raise SlideError(f"{name}: no tissue is left within its crop and Region* and outside Ignore*. Check those.")
+    # The tiles that a sample has only for the outlines' sake would tilt the slide's call.
+    whole = keep & np.isin(np.arange(len(keep)), bag.sample.even) if bag.sample else keep
+    if not whole.any():
+        way_out = "Give a larger --max-tiles" if bag.sample else "Check those"
+        raise SlideError(f"{name}: no tissue is left within its crop and Region* and outside Ignore*. {way_out}.")
 
     outlines = []
     for region, rows in zip(regions, inside, strict=True):
@@ -58,7 +65,7 @@ def select_tiles(entry: Entry, bag: Bag) -> Selection:
                 areas[rows] > shapely.area(region.shape) for label, areas in smallest.items() if label != region.label
             ]
             outlines.append((region, rows[np.logical_and.reduce([keep[rows], *rivals])]))
-    return Selection(np.flatnonzero(keep), np.rint(centres[keep] - side / 2).astype(np.int64), outlines)
+    return Selection(np.flatnonzero(whole), np.rint(centres[whole] - side / 2).astype(np.int64), outlines)
 
 
 def _tiles_inside(regions: list[Region], centres: NDArray[np.float64], side: int) -> list[Ints]:

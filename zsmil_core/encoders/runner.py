@@ -11,7 +11,7 @@ from torchvision.transforms.v2.functional import center_crop, resize
 from zsmil_core.encoders.devices import batch_size, fast_dtype
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.encoders.resampling import resample
-from zsmil_core.shared.errors import cause_of
+from zsmil_core.shared.errors import ZsmilError, cause_of
 from zsmil_core.shared.events import Notice, OnEvent
 from zsmil_core.slides.stream import Block
 
@@ -60,7 +60,19 @@ class Runner:
 
     @torch.no_grad()
     def encode(self, tiles: Tensor) -> Tensor:
-        """Return unit-length float32 features for at most `batch_size` uploaded tiles."""
+        """Return unit-length float32 features for uploaded tiles. If the device runs out of memory, batches shrink."""
+        try:
+            return torch.cat([self._encode(part) for part in torch.split(tiles, self.batch_size)])
+        except torch.OutOfMemoryError:
+            if self.batch_size == 1:
+                raise ZsmilError(
+                    f"{self.device} has no memory left for one tile. Free it, or give another --device."
+                ) from None
+        self.batch_size, self._compiled = self.batch_size // 2, None
+        self._on_event(Notice(f"{self.device} ran out of memory, so batches are now of {self.batch_size} tiles."))
+        return self.encode(tiles)
+
+    def _encode(self, tiles: Tensor) -> Tensor:
         images = self.normalise(tiles)
         if not self._precision_is_settled:
             self._settle_precision(images[:: max(1, len(images) // _CHECKED_TILES)][:_CHECKED_TILES])
@@ -96,11 +108,11 @@ class Runner:
             self._on_event(Notice(f"The encoder runs uncompiled: {cause_of(error)}"))
 
     def _settle_precision(self, images: Tensor) -> None:
-        self._precision_is_settled = True
         dtype = fast_dtype(self.device)
-        if dtype == torch.float32:
+        exact = None if dtype == torch.float32 else self._tower(images)
+        self._precision_is_settled = True
+        if exact is None:
             return
-        exact = self._tower(images)
         self._tower, self.dtype = self._tower.to(dtype), dtype
         agreement = float(torch.cosine_similarity(self._tower(images.to(dtype)).float(), exact).mean())
         if not agreement >= MIN_AGREEMENT:

@@ -8,7 +8,7 @@ import h5py
 import msgspec
 import numpy as np
 
-from zsmil_core.shared.entries import Bag
+from zsmil_core.shared.entries import Bag, Ints, Sample
 from zsmil_core.shared.errors import RefusedError, SlideError, cause_of
 from zsmil_core.shared.files import replacing
 from zsmil_core.shared.provenance import Embedding, Origin, Scan, Tiling
@@ -26,10 +26,12 @@ def write_bag(path: Path, bag: Bag) -> None:
     with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
         file["features"], file["coords"] = bag.features, bag.coords
         file["coords"].attrs.update(patch_size=origin.tiling.size_px, patch_size_level0=origin.side_level0)
+        if bag.sample:
+            file["all_coords"], file["even"] = bag.sample.all_coords, bag.sample.even
         file.attrs.update(
             format=FORMAT,
             format_version=VERSION,
-            total_tiles=len(bag.features),
+            total_tiles=len(bag.sample.all_coords if bag.sample else bag.features),
             slide_fingerprint=origin.scan.fingerprint,
             slide=msgspec.json.encode(origin.scan).decode(),
             embedding=msgspec.json.encode(origin.embedding).decode(),
@@ -50,7 +52,17 @@ def read_bag(path: str | Path) -> Bag:
         lengths = np.einsum("td,td->t", features, features)
         if not (np.isfinite(lengths).all() and lengths.all()):
             raise ValueError("some features are zero or not finite")
-        return Bag(features, np.asarray(file["coords"], np.int64), origin)
+        return Bag(features, np.asarray(file["coords"], np.int64), origin, _sample(file) if origin.is_sample else None)
+
+
+def read_sample(path: Path) -> tuple[Ints, Sample]:
+    """Return the positions in a file that holds a sample, without reading its features."""
+    with _opened(path) as (file, _):
+        return file["coords"][()], _sample(file)
+
+
+def _sample(file: h5py.File) -> Sample:
+    return Sample(file["all_coords"][()], file["even"][()])
 
 
 @contextmanager
@@ -64,12 +76,14 @@ def _opened(path: str | Path) -> Iterator[tuple[h5py.File, Origin]]:
             if attributes["format_version"] > VERSION:
                 raise ForeignFileError(f"{path} was written by a newer zsmil. Upgrade zsmil to read it.")
             tiles, _ = file["features"].shape
-            if not tiles or tiles != attributes["total_tiles"] or file["coords"].shape != (tiles, 2):
+            is_sample = tiles != attributes["total_tiles"]
+            if not tiles or (is_sample and "all_coords" not in file) or file["coords"].shape != (tiles, 2):
                 raise ValueError("it does not hold all of the slide's tiles")
             origin = Origin(
                 msgspec.json.decode(attributes["slide"], type=Scan),
                 msgspec.json.decode(attributes["embedding"], type=Embedding),
                 msgspec.json.decode(attributes["tiling"], type=Tiling),
+                bool(is_sample),
             )
             yield file, origin
     except (OSError, KeyError, ValueError, RuntimeError, msgspec.DecodeError) as error:

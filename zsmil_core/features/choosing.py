@@ -11,6 +11,7 @@ from zsmil_core.features.encoded_supply import EncodedSupply
 from zsmil_core.features.importing import Declared, space_of
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, FileSupply
+from zsmil_core.shared.choices import check_range
 from zsmil_core.shared.entries import Entry, FeatureFile
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import some_of
@@ -23,6 +24,7 @@ class FeatureOptions(TypedDict, total=False):
     features_from: str | None
     mpp: float | None
     tile_size: int | None
+    max_tiles: int | None
 
 
 def choose_supply(
@@ -38,7 +40,10 @@ def choose_supply(
     A head, or features given as the source, fix both, and an option that contradicts them is refused. Otherwise
     options count first, then the features already stored, then the prototypes' `suggested` embedding, then defaults.
     """
+    check_range("--max-tiles", options.get("max_tiles"), 1)
     if isinstance(entries[0].source, FeatureFile):
+        if options.get("max_tiles"):
+            raise RefusedError("--max-tiles saves encoding, and the source holds features already. Leave it out.")
         return _of_files(entries, options, head)
     if options.get("features_from"):
         raise RefusedError("--features-from is for a folder of features. For slides, give --encoder.")
@@ -67,7 +72,7 @@ def choose_supply(
         model = model or catalogue.find_encoder(embedding.encoder if embedding else catalogue.DEFAULT)
         embedding = model.embedding
     _check_match({"the head": head, "the options": Space(embedding, tiling)})
-    return EncodedSupply(store, embedding, tiling, model)
+    return EncodedSupply(store, embedding, tiling, model, options.get("max_tiles"))
 
 
 def _of_files(entries: Sequence[Entry], options: FeatureOptions, head: Space | None) -> FileSupply:

@@ -5,28 +5,39 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from zsmil_core.encoders.encoder import Encoder
-from zsmil_core.features.bag_file import read_bag
+from zsmil_core.features.bag_file import read_bag, read_sample
+from zsmil_core.features.completing import completed
+from zsmil_core.features.pace import with_forecast
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, Supplied
-from zsmil_core.shared.entries import Bag, Entry, Failure, Slide
+from zsmil_core.shared.entries import Bag, Entry, Failure, Ints, Slide
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, some_of
-from zsmil_core.shared.provenance import Embedding, Origin, Space, Tiling
+from zsmil_core.shared.provenance import Embedding, Origin, Scan, Space, Tiling
+from zsmil_core.slides.sampling import Wanted
 
-_ENLARGED = 1.25
-"""How much coarser than the tiling a scan may be before the user is told."""
+_MOST_WARNINGS = 10
 
 
 class EncodedSupply(FeatureSupply):
-    def __init__(self, store: FeatureStore, embedding: Embedding, tiling: Tiling, encoder: Encoder | None) -> None:
+    def __init__(
+        self,
+        store: FeatureStore,
+        embedding: Embedding,
+        tiling: Tiling,
+        encoder: Encoder | None,
+        max_tiles: int | None = None,
+    ) -> None:
         super().__init__(Space(embedding, tiling), encoder)
-        self._store, self.embedding, self.tiling = store, embedding, tiling
+        self._store, self.embedding, self.tiling, self._max_tiles = store, embedding, tiling, max_tiles
 
     def has(self, entry: Entry) -> bool:
         try:
-            return self._to_encode(entry) is None
+            return self._stored(entry) is not None
         except SlideError:
             return False
 
@@ -43,38 +54,62 @@ class EncodedSupply(FeatureSupply):
             raise
 
     def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
-        supplied, todo = Supplied(), defaultdict[Slide, list[Entry]](list)
+        supplied, todo, scans = Supplied(), defaultdict[Slide, list[Entry]](list), dict[str, Scan]()
+        samples: dict[Slide, Path] = {}
         for number, entry in enumerate(entries, 1):
             try:
-                if slide := self._to_encode(entry):
-                    todo[slide].append(entry)
-                else:
-                    supplied.reused += 1
+                origin = self._stored(entry)
+                if origin and not (origin.is_sample and self._lacks_tiles(entry, origin)):
+                    supplied.reused, scans[entry.id] = supplied.reused + 1, origin.scan
+                elif isinstance(entry.source, Slide):
+                    todo[entry.source].append(entry)
+                    samples |= {entry.source: self._store.path(entry.id)} if origin else {}
             except SlideError as error:
                 supplied.failures.append(Failure(entry.id, str(error)))
             on_event(Progress("Checking", number, len(entries), "slides"))
         if todo:
-            self._encode(todo, supplied, device, workers, on_event)
+            scans |= self._encode(todo, samples, supplied, device, workers, on_event)
+        _warn_of(scans, on_event)
         return supplied
 
-    def _to_encode(self, entry: Entry) -> Slide | None:
+    def _stored(self, entry: Entry) -> Origin | None:
         if entry.fault:
             raise SlideError(f"{entry.title}: {entry.fault}")
         assert isinstance(entry.source, Slide)
-        return None if self._store.reuse(entry.id, entry.source, self.embedding, self.tiling) else entry.source
+        return self._store.reuse(entry.id, entry.source, self.embedding, self.tiling)
+
+    def _wanted(self, entries: Sequence[Entry], have: Ints | None) -> Wanted:
+        outlines = [(entry.view, region) for entry in entries for region in entry.regions or () if region.label]
+        return Wanted(self._max_tiles, tuple(outlines), have)
+
+    def _lacks_tiles(self, entry: Entry, origin: Origin) -> bool:
+        coords, sample = read_sample(self._store.path(entry.id))
+        return bool(self._wanted([entry], coords).missing(sample.all_coords, origin.side_level0, origin.scan).any())
 
     def _encode(
-        self, todo: dict[Slide, list[Entry]], supplied: Supplied, device: str, workers: int | None, on_event: OnEvent
-    ) -> None:
+        self,
+        todo: dict[Slide, list[Entry]],
+        samples: dict[Slide, Path],
+        supplied: Supplied,
+        device: str,
+        workers: int | None,
+        on_event: OnEvent,
+    ) -> dict[str, Scan]:
+        """Encode the slides in order, and add to the `samples` that are stored of some."""
         from zsmil_core.encoders.devices import pick_device
         from zsmil_core.encoders.runner import Runner
         from zsmil_core.features.encoding import encode_slides
 
         runner = Runner(self.encoder, self.tiling.size_px, pick_device(device), on_event)
         on_event(Notice(f"Encoding {counted(len(todo), 'slide')} on {runner.device}, as {self.tiling}."))
-        if stale := [entry.id for same in todo.values() for entry in same if self._store.origin(entry.id)]:
+        if stale := [e.id for e in chain(*todo.values()) if e.source not in samples and self._store.origin(e.id)]:
             text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
             on_event(Notice(f"{text}, and are made again.", warning=True))
+        wanted = {
+            slide: self._wanted(entries, read_sample(samples[slide])[0] if slide in samples else None)
+            for slide, entries in todo.items()
+            if self._max_tiles or slide in samples
+        }
         bags = encode_slides(
             list(todo),
             runner,
@@ -82,33 +117,57 @@ class EncodedSupply(FeatureSupply):
             self.tiling,
             self._store.fingerprints,
             workers=workers,
-            on_event=on_event,
+            on_event=with_forecast(on_event, sampling=bool(self._max_tiles)),
+            wanted=wanted,
         )
         saving: list[Future[None]] = []
-        used_mpp = {}
+        scans, own = {}, []
         with ThreadPoolExecutor(1) as saver, closing(bags):
-            for slide, bag in bags:
+            for slide, new in bags:
                 _wait(saving)
+                bag = new if isinstance(new, str) else _with_stored(new, samples.get(slide))
                 if isinstance(bag, str):
                     supplied.failures += [self._failed(entry, slide, bag) for entry in todo[slide]]
                     continue
                 saving = [saver.submit(self._store.save, entry.id, bag) for entry in todo[slide]]
                 supplied.encoded += len(todo[slide])
                 assert isinstance(bag.origin, Origin)
-                used_mpp[slide] = bag.origin.mpp
+                scans[todo[slide][0].id] = bag.origin.scan
+                own += [todo[slide][0].id] if slide.fallback_mpp not in (None, bag.origin.mpp) else []
             _wait(saving)
-        if coarse := [todo[slide][0].id for slide, mpp in used_mpp.items() if mpp > _ENLARGED * self.tiling.mpp]:
-            text = f"{some_of(coarse)}: scanned more coarsely than {self.tiling.mpp:g} µm/px, so tiles were enlarged."
-            on_event(Notice(text, warning=True))
-        if own := [todo[slide][0].id for slide, mpp in used_mpp.items() if slide.fallback_mpp not in (None, mpp)]:
+        if own:
             text = f"--slide-mpp was not used for {some_of(own)}, whose pixel size is known."
             on_event(Notice(f"{text} An mpp column of the label sheet overrides it."))
+        return scans
 
     def _failed(self, entry: Entry, slide: Slide, reason: str) -> Failure:
         with suppress(OSError):  # a slide that is out of reach may well be unchanged
             if (origin := self._store.origin(entry.id)) and not self._store.is_of(origin, slide):
                 self._store.set_aside(entry.id)
         return Failure(entry.id, f"{slide.path}: {reason}")
+
+
+def _with_stored(new: Bag, sample: Path | None) -> Bag | str:
+    try:
+        stored = read_bag(sample) if sample else None
+    except SlideError as error:
+        if sample:
+            sample.replace(sample.with_suffix(".h5.old"))
+        return str(error)
+    if stored and stored.origin.fingerprint != new.origin.fingerprint:
+        return "it changed while it was encoded. Run again."
+    return completed(new, stored)
+
+
+def _warn_of(scans: dict[str, Scan], on_event: OnEvent) -> None:
+    slides = defaultdict[str, list[str]](list)
+    for name, scan in scans.items():
+        for warning in scan.warnings:
+            slides[warning].append(name)
+    for warning, names in list(slides.items())[:_MOST_WARNINGS]:
+        on_event(Notice(f"{some_of(names)}: {warning}", warning=True))
+    if len(slides) > _MOST_WARNINGS:
+        on_event(Notice("More slides have such warnings, which the report shows.", warning=True))
 
 
 def _wait(saving: list[Future[None]]) -> None:

@@ -1,6 +1,6 @@
 """From slides to bags: the tile stream, gathered into batches and encoded."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from zsmil_core.encoders.runner import Runner
-from zsmil_core.shared.entries import Bag, Floats, Slide
+from zsmil_core.shared.entries import Bag, Floats, Sample, Slide
 from zsmil_core.shared.events import OnEvent, Progress, counted
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.identity import Fingerprints
+from zsmil_core.slides.sampling import Wanted
 from zsmil_core.slides.stream import Block, Unread, stream_tiles
 
 COMPILE_FROM_TILES = 1_000_000
@@ -27,12 +28,16 @@ def encode_slides(
     *,
     workers: int | None,
     on_event: OnEvent,
+    wanted: Mapping[Slide, Wanted] | None = None,
 ) -> Generator[tuple[Slide, Bag | str]]:
-    """Yield each slide with its bag or the reason that it has none."""
+    """Yield each slide with its bag or the reason that it has none.
+
+    The bag of a slide in `wanted` has only the tiles that were missing; `completed` joins it to the others.
+    """
     slides_left, bags, tiles_done = len(slides), 0, 0
     overflowed = []
     on_event(Progress("Encoding", 0, 0, "tiles"))
-    with closing(stream_tiles(slides, tiling, fingerprints, workers=workers)) as stream:
+    with closing(stream_tiles(slides, tiling, fingerprints, workers=workers, wanted=wanted)) as stream:
         for item in stream:
             if isinstance(item, Unread):
                 slides_left -= 1
@@ -50,7 +55,9 @@ def encode_slides(
                 features = batches.features()
                 slides_left, bags, tiles_done = slides_left - 1, bags + 1, known
                 if np.isfinite(features.sum()):
-                    yield item.slide, Bag(features, item.plan.coords, Origin(item.plan.scan, embedding, tiling))
+                    plan, is_part = item.plan, len(features) < len(item.plan.all_coords)
+                    sample = Sample(plan.all_coords, np.arange(0)) if is_part else None
+                    yield item.slide, Bag(features, plan.coords, Origin(plan.scan, embedding, tiling, is_part), sample)
                 elif runner.dtype != torch.float32:
                     overflowed.append(item.slide)
                 else:
@@ -59,7 +66,7 @@ def encode_slides(
     if overflowed:
         runner.use_float32(f"half precision overflowed on {counted(len(overflowed), 'slide')}")
         yield from encode_slides(
-            overflowed, runner, embedding, tiling, fingerprints, workers=workers, on_event=on_event
+            overflowed, runner, embedding, tiling, fingerprints, workers=workers, on_event=on_event, wanted=wanted
         )
 
 

@@ -12,7 +12,7 @@ from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.formats import is_hidden
 from zsmil_core.slides.identity import Fingerprints, size_bytes
-from zsmil_core.slides.pixel_size import is_believable, mpp_of
+from zsmil_core.slides.pixel_size import aspect_of, is_believable, mpp_of
 
 
 class FeatureStore:
@@ -61,8 +61,8 @@ class FeatureStore:
                     "Give the right one in an mpp column of the label sheet."
                 )
 
-    def reuse(self, slide_id: str, slide: Slide, embedding: Embedding, tiling: Tiling) -> bool:
-        """Return whether these features are stored, copying them if the slide was stored under another name.
+    def reuse(self, slide_id: str, slide: Slide, embedding: Embedding, tiling: Tiling) -> Origin | None:
+        """Return these features' origin if they are stored, copying them from under another name if need be.
 
         Raises `SlideError` if they were made with a corrected pixel size that is now missing.
         """
@@ -75,16 +75,17 @@ class FeatureStore:
                 and (origin.embedding, origin.tiling) == (embedding, tiling)
                 and self.is_of(origin, slide)
                 and origin.scan.mpp == mpp_of(slide, origin.scan.stated_mpp)
+                and origin.scan.aspect == aspect_of(slide, origin.scan.stated_mpp)
             )
 
         with suppress(OSError, SlideError):  # encoding meets the same fault, and reports it
             if holds(stored):
-                return True
+                return stored
             for other, origin in self._by_slide_size.get(size_bytes(slide.path), ()):
                 if holds(origin) and (bag := read_bag(self.path(other))).origin == origin:
                     self.save(slide_id, bag)
-                    return True
-        return False
+                    return origin
+        return None
 
     @cached_property
     def _by_slide_size(self) -> dict[int, list[tuple[str, Origin]]]:

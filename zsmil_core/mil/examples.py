@@ -35,7 +35,7 @@ def gather_examples(
 
     for number, entry in enumerate(entries):
         try:
-            selection, origin = select_tiles(entry, bag_of(number)), bag_of(number).origin
+            selection, origin = select_tiles(entry, bag_of(number), as_whole=bool(entry.label)), bag_of(number).origin
         except SlideError as error:
             failures.append(Failure(entry.id, str(error)))
             continue
@@ -68,7 +68,7 @@ def gather_examples(
 def slide_reader(entry: Entry, supply: FeatureSupply) -> Callable[[], Floats]:
     def read() -> Floats:
         bag = supply.reader(entry)()
-        return bag.rows(select_tiles(entry, bag).rows)
+        return bag.rows(select_tiles(entry, bag, as_whole=False).rows)
 
     return read
 

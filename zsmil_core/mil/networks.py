@@ -89,8 +89,8 @@ class ZsMilHead(ZeroShotHead):
         if isinstance(self.aggregator, Mean):
             heat = tile_probability(beside_text(alone, text, self.labelled), logits, self.negative)
         else:  # the paper's picture: attention from the slide's lowest to its highest, on a log scale
-            log_attention = (attention / attention.amax()).clamp_min(1e-30).log()
-            heat = 1 - log_attention / log_attention.amin().clamp_max(-1e-6)
+            log_attention = (attention / attention.amax(0)).clamp_min(1e-30).log()
+            heat = 1 - log_attention / log_attention.amin(0).clamp_max(-1e-6)
         return outputs(logits, attention, evidence, heat)
 
     def pooled_logits(self, tiles: Tensor) -> Tensor:

@@ -39,7 +39,8 @@ class TransMil(Pooling):
         # Through a tensor, and with no branch, or an export would fix the number of tiles.
         side: Any = torch.full((), count, dtype=torch.float64).sqrt().ceil().long().item()
         torch._check(side >= 1)
-        square = tiles[torch.arange(side * side, device=tiles.device) % count]
+        places = torch.arange(side * side, device=tiles.device)
+        square = tiles[torch.where(places < count, places, places - count)]
         tokens = self.first(torch.cat([self.class_token, square]))[0]
         grid = tokens[1:].reshape(1, side, side, -1).permute(0, 3, 1, 2)
         return torch.cat([tokens[:1], self._ppeg(grid).permute(0, 2, 3, 1).flatten(0, 2)])
@@ -94,7 +95,7 @@ def _inverse(logits: Tensor, times: Tensor) -> Tensor:
     """Return the iterated pseudo-inverse of softmax(logits) [heads, n, n], with each row and column there `times`."""
     each = (logits - (logits + times.log()).logsumexp(-1, keepdim=True)).exp()
     matrix, eye = each * times, torch.eye(times.shape[0], dtype=times.dtype, device=times.device)
-    inverse = each.mT * times / ((times @ each) * (times > 0)).amax()
+    inverse = each.mT * times / ((times @ each) * (times > 0)).amax((0, 1))
     for _ in range(_INVERSE_STEPS):
         product = matrix @ inverse
         inverse = 0.25 * inverse @ (13 * eye - product @ (15 * eye - product @ (7 * eye - product)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
@@ -40,6 +41,7 @@ def call_entries(
             return Failure(entry.id, str(error)), None
         scores, classes = head(bag.rows(selection.rows)), head.info.classes
         result = _result(entry, scores, head.info, bag.origin.fingerprint in trained_on)
+        result = replace(result, sampled_from=len(bag.sample.all_coords)) if bag.sample else result
         if heatmaps == "none" or (heatmaps == "doubtful" and not result.needs_review):
             return result, None
         if selection.corners is None:

@@ -13,7 +13,7 @@ from zsmil_core.results.geojson import is_whole, key_of, write_geojson
 from zsmil_core.results.heatmap import Heatmap
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, some_of
-from zsmil_core.shared.files import remove_partials, write_whole
+from zsmil_core.shared.files import CACHE, remove_partials, write_whole
 from zsmil_core.shared.names import name_key
 
 
@@ -22,7 +22,7 @@ class OutFolder:
         self.path = path
         self._retired: list[str] = []
         self._dropped: set[str] = set()
-        self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / ".zsmil-cache"
+        self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / CACHE
         self.head, self.predictions = path / "head.safetensors", path / "predictions.csv"
         self.scores = path / "scores.csv"
 

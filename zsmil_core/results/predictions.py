@@ -15,6 +15,7 @@ def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Fa
         "possible_classes",
         "coverage",
         "tiles",
+        "sampled",
         "head",
         *(["image"] if any(entry.name for entry in entries) else []),
     ]
@@ -37,4 +38,5 @@ def _row(entry: Entry, outcome: Result | Failure, head: Predictor) -> dict[str, 
         "possible_classes": "; ".join(outcome.possible),
         "coverage": head.info.estimate.coverage if head.info.estimate else None,
         "tiles": outcome.tiles,
+        "sampled": outcome.sampled_from is not None,
     }

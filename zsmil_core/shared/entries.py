@@ -102,6 +102,15 @@ class Cohort:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """What a bag that holds only some of its slide's tiles knows of the rest."""
+
+    all_coords: Ints
+    even: Ints
+    """The bag's rows that cover the tissue evenly. Its other rows are there for the outlines."""
+
+
+@dataclass(frozen=True)
 class Bag:
     """One slide's tiles: unit-length `features` [tiles, dim] and level-0 top-left `coords` [tiles, 2] as x, y."""
 
@@ -109,6 +118,7 @@ class Bag:
     coords: Ints | None
     """None for another tool's file that gives no positions in pixels."""
     origin: Origin | Imported
+    sample: Sample | None = None
 
     def rows(self, rows: Ints) -> Floats:
         """Return the features of distinct rows in order, with no copy if they are all."""

@@ -12,6 +12,8 @@ import xxhash
 
 from zsmil_core.shared.errors import RefusedError
 
+CACHE = ".zsmil-cache"
+"""The folder by which a working folder is known."""
 _PARTIAL_SUFFIX = ".zsmil-partial"
 
 

@@ -138,6 +138,8 @@ class Result:
     possible: tuple[str, ...] = ()
     """The classes that cannot be ruled out, the likeliest first. Empty if the head cannot tell."""
     doubts: tuple[str, ...] = ()
+    sampled_from: int | None = None
+    """How many tiles the slide has, if the call rests on a sample of them."""
 
     @property
     def needs_review(self) -> bool:

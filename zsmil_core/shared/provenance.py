@@ -116,6 +116,7 @@ class Origin:
     scan: Scan
     embedding: Embedding
     tiling: Tiling
+    is_sample: bool = False
 
     @property
     def side_level0(self) -> int:
@@ -126,8 +127,8 @@ class Origin:
         return self.scan.fingerprint
 
     @property
-    def bounds(self) -> Box:
-        return self.scan.bounds
+    def frame(self) -> Scan:
+        return self.scan
 
     @property
     def mpp(self) -> float:
@@ -143,7 +144,8 @@ class Imported:
     """Of the features themselves."""
     side_level0: int
     """0 if the tiles have no positions."""
-    bounds: Box | None
+    frame: Box | None
+    """The slide's scanned area."""
     mpp: float | None
 
 

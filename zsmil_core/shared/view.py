@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.provenance import Box, Imported, Origin, Scan
+from zsmil_core.shared.provenance import Box, Scan
 
 Size = tuple[int, int]
 
@@ -35,9 +35,9 @@ class View:
         (width, height), (across, (c, d, y)) = self.size, self.matrix
         return replace(self, matrix=((-c, -d, height - y), across), size=(height, width))
 
-    def from_level0(self, points: NDArray[np.number], origin: Origin | Imported) -> NDArray[np.float64]:
+    def from_level0(self, points: NDArray[np.number], frame: Scan | Box | None) -> NDArray[np.float64]:
         """Return level-0 points [n, 2] in the view. Raises `SlideError` if the view is not of this slide."""
-        area = self._opened_area(origin.scan) if isinstance(origin, Origin) else origin.bounds
+        area = self._opened_area(frame) if isinstance(frame, Scan) else frame
         corner, matrix = np.array([area.x, area.y] if area else [0, 0]), np.array(self.matrix, np.float64)
         return np.asarray((points - corner) @ matrix[:, :2].T + matrix[:, 2], np.float64)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from zsmil_core.shared.errors import SlideError
@@ -19,6 +18,8 @@ _NEIGHBOURS, _REACH = 7, 1.85
 
 def count_cores(outlines: Sequence[np.ndarray], mpp: float) -> int:
     """Return the number of cores if much of the tissue is discs of one size, evenly spaced in rows; else 0."""
+    import cv2
+
     circles = [cv2.minEnclosingCircle(outline) for outline in outlines]
     areas = np.array([cv2.contourArea(cv2.convexHull(outline)) for outline in outlines])
     centres, radii = np.array([centre for centre, _ in circles]), np.array([radius for _, radius in circles])

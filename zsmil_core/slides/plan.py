@@ -16,6 +16,7 @@ from zsmil_core.slides.limits import MOST_PLACES, check_extent, check_tiles
 from zsmil_core.slides.pictures import picture_of
 from zsmil_core.slides.pixel_size import aspect_of, mpp_of
 from zsmil_core.slides.reader import Reader, Scale
+from zsmil_core.slides.sampling import Wanted
 from zsmil_core.slides.tissue import Tissue, find_tissue
 
 BLOCK_PX = 2560
@@ -61,9 +62,13 @@ class Plan:
     cut: Cut
     coords: Ints
     blocks: tuple[slice, ...]
+    all_coords: Ints
+    """With those that are not to be read."""
 
 
-def plan_slide(slide: Slide, reader: Reader, tiling: Tiling, fingerprints: Fingerprints) -> Plan:
+def plan_slide(
+    slide: Slide, reader: Reader, tiling: Tiling, fingerprints: Fingerprints, wanted: Wanted | None = None
+) -> Plan:
     """Find the tiles on tissue. Raises `SlideError` if there are none or too many, or the pixel size is unknown."""
     mpp, aspect, bounds = mpp_of(slide, reader.stated_mpp), aspect_of(slide, reader.stated_mpp), reader.bounds
     side = tiling.side_level0(slide_mpp=mpp)
@@ -80,8 +85,12 @@ def plan_slide(slide: Slide, reader: Reader, tiling: Tiling, fingerprints: Finge
     column, row = ((coords - np.array([bounds.x, bounds.y])) // (side * shape)).T
     block = row * (column.max() + 1) + column
     order = np.argsort(block, kind="stable")
-    edges = [0, *(np.flatnonzero(np.diff(block[order])) + 1).tolist(), len(coords)]
-    return Plan(scan, cut, coords[order], tuple(slice(*pair) for pair in pairwise(edges)))
+    all_coords = coords[order]
+    if wanted:
+        missing = wanted.missing(all_coords, side, scan)
+        order = order[missing] if missing.any() else order[:1]
+    edges = [0, *(np.flatnonzero(np.diff(block[order])) + 1).tolist(), len(order)]
+    return Plan(scan, cut, coords[order], tuple(slice(*pair) for pair in pairwise(edges)), all_coords)
 
 
 def _check_size(bounds: Box, mpp: float, tiling: Tiling) -> None:

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from zsmil_core.slides import worker
 from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.plan import Plan
 from zsmil_core.slides.ring import Ring
+from zsmil_core.slides.sampling import Wanted
 
 MOST_WORKERS = 16
 
@@ -48,7 +49,12 @@ class Unread:
 
 
 def stream_tiles(
-    slides: Sequence[Slide], tiling: Tiling, fingerprints: Fingerprints, *, workers: int | None = None
+    slides: Sequence[Slide],
+    tiling: Tiling,
+    fingerprints: Fingerprints,
+    *,
+    workers: int | None = None,
+    wanted: Mapping[Slide, Wanted] | None = None,
 ) -> Generator[Block | Unread]:
     """Yield each slide's blocks in order, up to its last block or an `Unread`.
 
@@ -63,7 +69,7 @@ def stream_tiles(
         try:
             with _pool(workers, ring) as pool:
                 due = [todo[0]] if alone else list(todo)
-                planned = _plans(pool, ring, range(slots, slots + workers), due, tiling, fingerprints)
+                planned = _plans(pool, ring, range(slots, slots + workers), due, tiling, fingerprints, wanted or {})
                 for item in _blocks(pool, ring, slots, planned):
                     yield item
                     if isinstance(item, Unread) or item.is_last:
@@ -111,11 +117,17 @@ def _interrupt_held() -> Iterator[None]:
 
 
 def _plans(
-    pool: Executor, ring: Ring, slots: range, slides: list[Slide], tiling: Tiling, fingerprints: Fingerprints
+    pool: Executor,
+    ring: Ring,
+    slots: range,
+    slides: list[Slide],
+    tiling: Tiling,
+    fingerprints: Fingerprints,
+    wanted: Mapping[Slide, Wanted],
 ) -> Iterator[tuple[Slide, Plan | SlideError]]:
     """Yield each slide's plan, with the next few under way so that finding tissue hides behind encoding."""
     submitted = (
-        (slide, slot, pool.submit(worker.plan, slide, tiling, fingerprints, slot))
+        (slide, slot, pool.submit(worker.plan, slide, tiling, fingerprints, wanted.get(slide), slot))
         for slide, slot in zip(slides, cycle(slots))
     )
     waiting = deque(islice(submitted, len(slots)))

@@ -2,12 +2,9 @@
 
 import errno
 import logging
-import os
-import signal
-import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -16,29 +13,29 @@ import cv2
 
 from zsmil_core.shared.entries import Ints, Slide
 from zsmil_core.shared.errors import SlideError, cause_of
+from zsmil_core.shared.lifeline import end_with_parent
 from zsmil_core.shared.provenance import Tiling
 from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.plan import Cut, plan_slide
 from zsmil_core.slides.reader import Reader
 from zsmil_core.slides.ring import Ring
+from zsmil_core.slides.sampling import Wanted
 
 _ring: Ring
 
 
 def start(ring: Ring, lifeline: Connection) -> None:
-    """Set a worker up. It ends when the other end of `lifeline` closes, even if its parent was killed."""
     global _ring
     _ring = ring
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+    end_with_parent(lifeline)
     cv2.setNumThreads(1)
     warnings.simplefilter("ignore")
     logging.disable()
 
 
-def plan(slide: Slide, tiling: Tiling, fingerprints: Fingerprints, slot: int) -> int:
+def plan(slide: Slide, tiling: Tiling, fingerprints: Fingerprints, wanted: Wanted | None, slot: int) -> int:
     with _reading(slide) as reader:
-        return _ring.put_plan(slot, plan_slide(slide, reader, tiling, fingerprints))
+        return _ring.put_plan(slot, plan_slide(slide, reader, tiling, fingerprints, wanted))
 
 
 def read_block(slide: Slide, cut: Cut, corners_level0: Ints, slot: int) -> None:
@@ -66,9 +63,3 @@ def _open(path: Path, series: int | None) -> Reader:
     from zsmil_core.slides.opening import open_slide  # the parent imports this module, and needs no reader
 
     return open_slide(path, series)
-
-
-def _exit_with_parent(lifeline: Connection) -> None:
-    with suppress(EOFError, OSError):
-        lifeline.recv_bytes()
-    os._exit(1)

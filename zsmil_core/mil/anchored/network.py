@@ -37,7 +37,7 @@ class TextAttention(nn.Module):
 
 def top_edge(odds: Tensor) -> Tensor:
     """Return the lowest of the highest 2%."""
-    return odds.topk((odds.shape[0] + _SHARPEST_ONE_IN - 1) // _SHARPEST_ONE_IN).values.amin()
+    return odds.topk((odds.shape[0] + _SHARPEST_ONE_IN - 1) // _SHARPEST_ONE_IN).values.amin(0)
 
 
 class AnchoredHead(nn.Module):
@@ -89,5 +89,5 @@ class AnchoredHead(nn.Module):
         evidence = torch.where(self.labelled, evidence + attention[:, None] * (logits - evidence.sum(0)), by_text)
         alone = tile_probability(beside_text(trained.sum(1), text, self.labelled), logits, self.negative)
         pooled = normalize((attention / lengths[:, 0])[None] @ features, dim=1)
-        distance = torch.linalg.vector_norm(self.seen - pooled, dim=1).amin()
+        distance = torch.linalg.vector_norm(self.seen - pooled, dim=1).amin(0)
         return outputs(logits, attention, evidence, (odds - self.warm_from).sigmoid() * alone, distance)
