@@ -36,7 +36,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_RESULTS = "predictions.csv", "scores.csv", "heatmaps/"
+_RESULTS = "report.html", "predictions.csv", "scores.csv", "heatmaps/"
 
 
 @app.command()

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from zsmil_core.job import Summary
 
 _MOST_FAILURES = 20
-_MEASURES = {"balanced_accuracy": "Balanced accuracy", "auroc": "AUROC", "f1": "F1"}
 
 
 def finish(summary: "Summary", *files: str, closing: tuple[str, ...] = ()) -> None:
@@ -66,11 +65,9 @@ def _lines(summary: "Summary") -> Iterator[str]:
 
 
 def _against_labels(summary: "Summary") -> Iterator[str]:
-    if (score := summary.score) and score.slides:
-        yield f"Right on {score.right:,} of {counted(score.slides, 'labelled slide')} from patients new to the head"
-        yield from (f"  {_MEASURES[name]}: {figure}" for name, figure in score.measures.items())
-        if score.left_out:
-            yield f"  Left out, as the head was trained on the slide or its patient: {some_of(score.left_out)}"
+    from zsmil_core.results.wording import describe_score
+
+    yield from describe_score(summary.score) if summary.score else ()
     labels = {entry.id: entry.label for entry in summary.entries if entry.label}
     trained = [result for result in summary.results if result.trained_on and result.slide_id in labels]
     if misfits := [result.slide_id for result in trained if result.prediction != labels[result.slide_id]]:

@@ -24,7 +24,7 @@ def features(path, coords, side, model, transform):
 
 
 def predictions(out):
-    with (out / "predictions.csv").open(newline="", encoding="utf-8") as file:
+    with (out / "predictions.csv").open(newline="", encoding="utf-8-sig") as file:
         return {row["slide_id"]: row for row in csv.DictReader(file)}
 
 

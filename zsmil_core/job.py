@@ -17,7 +17,7 @@ from zsmil_core.mil.starting import choose_start
 from zsmil_core.mil.task import Task
 from zsmil_core.results.calling import call_entries
 from zsmil_core.results.out_folder import OutFolder
-from zsmil_core.results.scoring import Score, score_results
+from zsmil_core.results.scoring import Score
 from zsmil_core.results.sinks import Sink
 from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Cohort, Entry, Failure, Floats
@@ -121,7 +121,7 @@ class Job:
         sinks: Sequence[Sink],
     ) -> Summary:
         earlier = self._supplied.failures
-        outcomes = call_entries(
+        outcomes, score = call_entries(
             wanted,
             earlier,
             self._supply,
@@ -133,8 +133,6 @@ class Job:
         )
         self._supplied.failures = list(dict.fromkeys([*earlier, *(o for o in outcomes if isinstance(o, Failure))]))
         results = tuple(outcome for outcome in outcomes if isinstance(outcome, Result))
-        score = score_results(entries, results, head.info)
-        self._out.save_scores(score.to_csv() if score.measures else None)
         return replace(self.summary(entries, head), results=results, score=score)
 
     def evaluate(
@@ -160,7 +158,7 @@ class Job:
             workers=self._workers,
             on_event=self._on_event,
         )
-        self._out.save_evaluation(files)
+        self._out.save_together(files)
         return replace(self.summary(entries), evaluation=evaluation)
 
     def summary(self, entries: Sequence[Entry], head: Predictor | None = None) -> Summary:

@@ -83,7 +83,8 @@ class NystromLayer(nn.Module):
         times = torch.where(torch.arange(runs, device=tokens.device) == 0, LANDMARKS + 1 - runs, 1).to(tokens.dtype)
         scale, bias = q.shape[-1] ** -0.5, times.log()[None]
 
-        summary = scaled_dot_product_attention(q_marks, padded_k, padded_v, bias.repeat_interleave(run, 1))
+        token_bias = torch.where(torch.arange(runs * run, device=tokens.device) < run, bias[:, :1], 0)
+        summary = scaled_dot_product_attention(q_marks, padded_k, padded_v, token_bias)
         mixed = _inverse(scale * q_marks[0] @ k_marks[0].mT, times) @ summary
         attended = scaled_dot_product_attention(q[:, :, :wanted], k_marks, mixed, bias)
         near = v if wanted is None else v[:, :, : wanted + _RESIDUAL_REACH]

@@ -1,22 +1,36 @@
 """Calling every entry with a head, and writing what comes of it."""
 
+import os
+import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
-from zsmil_core.mil.uncertainty import review
 from zsmil_core.results.heatmap import build_heatmap
 from zsmil_core.results.out_folder import OutFolder
-from zsmil_core.results.predictions import predictions_csv
+from zsmil_core.results.predictions import predictions_csv, result_of
+from zsmil_core.results.report.report import Report
+from zsmil_core.results.scoring import Score, score_results
 from zsmil_core.results.sinks import Deliver, Drawn, Sink
+from zsmil_core.shared.ahead import ahead
 from zsmil_core.shared.choices import Heatmaps
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, some_of
 from zsmil_core.shared.files import digest
-from zsmil_core.shared.prediction import HeadInfo, Predictor, Result, Scores
+from zsmil_core.shared.prediction import Predictor, Result
+
+_THREADS = min(4, max(2, os.cpu_count() or 2))
+
+
+@dataclass(frozen=True)
+class _Called:
+    outcome: Result | Failure
+    drawn: Drawn | None = None
+    view: object = None
+    lacks_positions: bool = False
 
 
 def call_entries(
@@ -29,60 +43,57 @@ def call_entries(
     heatmaps: Heatmaps,
     sinks: Sequence[Sink],
     on_event: OnEvent,
-) -> list[Result | Failure]:
-    """Return each entry's outcome, one bag in memory at a time. Heatmaps that still hold are left as they are."""
+) -> tuple[list[Result | Failure], Score]:
+    """Return each entry's outcome, with a few bags in memory at a time. Heatmaps that still hold are left as they are."""
     failed, trained_on = {f.slide_id: f for f in failures}, {bag.fingerprint for bag in head.info.training}
 
-    def call(entry: Entry) -> tuple[Result | Failure, Drawn | None]:
+    def call(entry: Entry) -> _Called:
+        if entry.id in failed:
+            return _Called(failed[entry.id])
         try:
             bag = supply.bag(entry)
             selection = select_tiles(entry, bag)
         except SlideError as error:
-            return Failure(entry.id, str(error)), None
-        scores, classes = head(bag.rows(selection.rows)), head.info.classes
-        result = _result(entry, scores, head.info, bag.origin.fingerprint in trained_on)
-        result = replace(result, sampled_from=len(bag.sample.all_coords)) if bag.sample else result
+            return _Called(Failure(entry.id, str(error)))
+        scores = head(bag.rows(selection.rows))
+        result = result_of(entry, bag, scores, head.info, bag.origin.fingerprint in trained_on)
+        report.note(entry, bag)
         if heatmaps == "none" or (heatmaps == "doubtful" and not result.needs_review):
-            return result, None
+            return _Called(result)
         if selection.corners is None:
-            unplaced.append(entry.id)
-            return result, None
-        heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, classes)
-        key = head.id + digest(
-            (bag.origin.fingerprint, heatmap.side, selection.corners.tobytes(), scores.probabilities.tobytes())
-        )
-        if not out.has_heatmap(entry.id, key):
-            out.save_heatmap(entry.id, heatmap, key)
-        return result, Drawn(heatmap, out.heatmap(entry.id), key)
+            return _Called(result, lacks_positions=True)
+        heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, head.info.classes)
+        made_of = bag.origin.fingerprint, heatmap.side, selection.corners.tobytes(), scores.probabilities.tobytes()
+        drawn = Drawn(heatmap, out.heatmap(entry.id), head.id + digest(made_of))
+        return _Called(result, drawn, report.view(entry, result, bag, selection, scores))
 
-    outcomes: dict[str, Result | Failure] = {}
-    with_heatmap, unplaced = list[str](), list[str]()
+    outcomes, with_heatmap, unplaced = dict[str, Result | Failure](), list[str](), list[str]()
     on_event(Progress("Predicting", 0, len(entries), "slides"))
     out.drop_heatmaps_of_other_heads(head.id)
     with ExitStack() as stack:
+        report = Report(
+            head, entries, out.cache / "pictures", stack.enter_context(tempfile.TemporaryFile(dir=out.cache))
+        )
         receivers = [stack.enter_context(sink.opened(head, out.path, on_event)) for sink in sinks]
-        for number, entry in enumerate(entries, 1):
-            outcome, drawn = (failed[entry.id], None) if entry.id in failed else call(entry)
-            outcomes[entry.id] = outcome = _deliver(receivers, entry, outcome, drawn)
-            if drawn and isinstance(outcome, Result):
+        for entry, calling in stack.enter_context(closing(ahead(call, entries, _THREADS))):
+            called = calling.result()
+            if called.drawn and not out.has_heatmap(entry.id, called.drawn.key):
+                out.save_heatmap(entry.id, called.drawn.heatmap, called.drawn.key)
+            outcomes[entry.id] = outcome = _deliver(receivers, entry, called.outcome, called.drawn)
+            if called.drawn and isinstance(outcome, Result):
                 with_heatmap.append(entry.id)
-            on_event(Progress("Predicting", number, len(entries), "slides"))
+                report.add(entry, called.view)
+            unplaced += [entry.id] if called.lacks_positions else []
+            on_event(Progress("Predicting", len(outcomes), len(entries), "slides"))
         out.drop_heatmaps(keep=with_heatmap)
         out.save_predictions(predictions_csv(entries, outcomes, head))
+        score = score_results(entries, [one for one in outcomes.values() if isinstance(one, Result)], head.info)
+        out.save_scores(score.to_csv() if score.measures else None)
+        out.save_report(lambda path: report.write(path, outcomes, score, out.earlier_calls(head.info.classes)))
     if unplaced:
         text = f"No heatmap for {some_of(unplaced, 3)}: the features have no positions in pixels"
         on_event(Notice(f"{text}. A .pt file has none; STAMP's need --slides or --slide-mpp."))
-    return list(outcomes.values())
-
-
-def _result(entry: Entry, scores: Scores, info: HeadInfo, trained_on: bool) -> Result:
-    prediction, (possible, doubts) = info.classes[scores.probabilities.argmax()], review(scores, info)
-    if trained_on and entry.label:
-        held_out = next((bag.held_out for bag in info.training if bag.slide_id == entry.id and bag.held_out), None)
-        if other := {prediction, held_out} - {entry.label, None}:
-            doubts += (f"labelled {entry.label}, but looks like {min(map(str, other))}",)
-    probabilities = dict(zip(info.classes, scores.probabilities.tolist(), strict=True))
-    return Result(entry.id, prediction, probabilities, trained_on, len(scores.attention), possible, doubts)
+    return list(outcomes.values()), score
 
 
 def _deliver(

@@ -1,19 +1,23 @@
 """The working folder: where each file goes, and what becomes of the one before."""
 
+import csv
 import shutil
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 
 from filelock import FileLock, Timeout
 
 from zsmil_core.results.geojson import is_whole, key_of, write_geojson
 from zsmil_core.results.heatmap import Heatmap
+from zsmil_core.results.predictions import read_calls
+from zsmil_core.results.report.page import OPENING
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, some_of
-from zsmil_core.shared.files import CACHE, remove_partials, write_whole
+from zsmil_core.shared.files import CACHE, remove_partials, replacing, write_whole
 from zsmil_core.shared.names import name_key
 
 
@@ -24,7 +28,8 @@ class OutFolder:
         self._dropped: set[str] = set()
         self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / CACHE
         self.head, self.predictions = path / "head.safetensors", path / "predictions.csv"
-        self.scores = path / "scores.csv"
+        self.scores, self.report = path / "scores.csv", path / "report.html"
+        self._withdrawing = Lock()
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -62,8 +67,11 @@ class OutFolder:
             write_whole(self.head, content)
 
     def withdraw_predictions(self) -> None:
-        self._retire(self.predictions)
-        self._retire(self.scores)
+        with self._withdrawing:
+            if _is_our_page(self.report):
+                self.report.unlink()  # it is large, and `zsmil predict` makes it again
+            self._retire(self.predictions)
+            self._retire(self.scores)
 
     def withdraw_results_of(self, slide_id: str) -> None:
         self.withdraw_predictions()
@@ -89,8 +97,22 @@ class OutFolder:
             if content:
                 write_whole(self.scores, content)
 
-    def save_evaluation(self, files: Mapping[str, bytes]) -> None:
-        """Save the files of one evaluation. The first is written last, so where it is, all are."""
+    def save_report(self, write: Callable[[Path], None]) -> None:
+        if self.report.exists() and not _is_our_page(self.report):
+            self._retire(self.report)
+        with replacing(self.report, unless_same=True) as partial:
+            write(partial)
+
+    def earlier_calls(self, classes: Sequence[str]) -> dict[str, str] | None:
+        """Return the calls of these classes that were last replaced."""
+        for path in sorted(self.path.glob("history/*/predictions.csv"), reverse=True):
+            with suppress(RefusedError, csv.Error):
+                if calls := read_calls(path, classes):
+                    return calls
+        return None
+
+    def save_together(self, files: Mapping[str, bytes]) -> None:
+        """Save files that belong together. The first is written last, so where it is, all are."""
         paths = {self.path / name: content for name, content in files.items()}
         if not all(_holds(path, content) for path, content in paths.items()):
             for path in paths:
@@ -138,6 +160,13 @@ class OutFolder:
     @cached_property
     def _history(self) -> Path:
         return self.path / "history" / f"{datetime.now(UTC):%Y-%m-%dT%H-%M-%S.%fZ}"
+
+
+def _is_our_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(OPENING)) == OPENING
 
 
 def _holds(path: Path, content: bytes) -> bool:

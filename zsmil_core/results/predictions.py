@@ -1,10 +1,33 @@
-"""predictions.csv: one row for every entry, failed ones too."""
+"""Each entry's call, and predictions.csv: one row for every entry, failed ones too."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from zsmil_core.shared.entries import Entry, Failure
-from zsmil_core.shared.prediction import Predictor, Result
-from zsmil_core.shared.spreadsheet import csv_bytes
+from zsmil_core.mil.uncertainty import review
+from zsmil_core.shared.entries import Bag, Entry, Failure
+from zsmil_core.shared.prediction import HeadInfo, Predictor, Result, Scores
+from zsmil_core.shared.spreadsheet import csv_bytes, read_rows
+
+
+def result_of(entry: Entry, bag: Bag, scores: Scores, info: HeadInfo, trained_on: bool) -> Result:
+    prediction, (possible, doubts) = info.classes[scores.probabilities.argmax()], review(scores, info)
+    if trained_on and entry.label:
+        held_out = next((own.held_out for own in info.training if own.slide_id == entry.id and own.held_out), None)
+        if other := {prediction, held_out} - {entry.label, None}:
+            doubts += (f"labelled {entry.label}, but looks like {min(map(str, other))}",)
+    probabilities = dict(zip(info.classes, scores.probabilities.tolist(), strict=True))
+    sampled_from = len(bag.sample.all_coords) if bag.sample else None
+    return Result(
+        entry.id, prediction, probabilities, trained_on, len(scores.attention), possible, doubts, sampled_from
+    )
+
+
+def read_calls(path: Path, classes: Sequence[str]) -> dict[str, str] | None:
+    """Return the calls in a predictions.csv by slide, or None if it is of other classes."""
+    rows = read_rows(path)
+    if not rows or {name for name in rows[0] if name.startswith("p_")} != {f"p_{name}" for name in classes}:
+        return None
+    return {row["slide_id"]: row["prediction"] for row in rows if row.get("slide_id") and row.get("prediction")}
 
 
 def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Failure], head: Predictor) -> bytes:

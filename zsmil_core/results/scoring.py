@@ -16,15 +16,15 @@ from zsmil_core.shared.spreadsheet import csv_bytes
 class Score:
     measures: Mapping[str, Figure]
     """`balanced_accuracy`, `auroc` and `f1`. Empty unless two classes or more have a slide."""
-    slides: int
-    right: int
+    pairs: tuple[tuple[str, str], ...]
+    """Each scored slide's label and call."""
     patients: int
     """A slide with no patient counts as one."""
     left_out: tuple[str, ...]
     """Labelled slides that the head was trained on, or whose patient it was."""
 
     def to_csv(self) -> bytes:
-        counts = self.slides, self.patients, len(self.left_out)
+        counts = len(self.pairs), self.patients, len(self.left_out)
         rows = [(name, f.value, f.low, f.high, *counts) for name, f in self.measures.items()]
         return csv_bytes(["measure", "value", "low", "high", "slides", "patients", "left_out"], rows)
 
@@ -45,8 +45,7 @@ def score_results(entries: Sequence[Entry], results: Sequence[Result], info: Hea
     measures = MEASURES if len(set(targets.tolist())) > 1 else {}
     return Score(
         {name: figure_of(measure, probabilities, targets, patients) for name, measure in measures.items()},
-        len(scored),
-        sum(entry.label == result.prediction for entry, result in scored),
+        tuple((entry.label or "", result.prediction) for entry, result in scored),
         len(set(patients)),
         tuple(left_out),
     )

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from zsmil_core.results.scoring import Score
 from zsmil_core.shared.events import counted, some_of
 from zsmil_core.shared.prediction import HeadInfo
 
 AGGREGATOR_NAMES = {"bgap": "BGAP", "bgmp": "BGMP", "abmil": "ABMIL", "transmil": "TransMIL"}
+_MEASURES = {"balanced_accuracy": "balanced accuracy", "auroc": "AUROC", "f1": "F1"}
 
 
 def describe_head(info: HeadInfo) -> str:
@@ -48,6 +50,19 @@ def describe_trust(info: HeadInfo) -> Iterator[str]:
         yield f"Zero-shot on the same slides: {estimate.zero_shot}."
     if estimate.by == "slide":
         yield "Some slides have no patient id, so this is by slide. If patients have several slides, it is too high."
+    if hard := sum(slide.chosen == "suggested" for slide in slides):
+        yield f"{hard:,} of them were suggested for being hard, which biases this estimate. For a fair one, label those of `zsmil suggest --random N`."
+    if fair := [slide.held_out == slide.label for slide in slides if slide.chosen == "random"]:
+        yield f"On the audit slides, which were drawn at random, it is right on {sum(fair):,} of {len(fair):,}."
     if wrong:
         yield f"Wrong when left out, so worth checking: {some_of(wrong)}."
     yield f"The classes that cannot be ruled out hold the true one {estimate.coverage:.0%} of the time or more."
+
+
+def describe_score(score: Score) -> Iterator[str]:
+    if score.pairs:
+        right = sum(label == call for label, call in score.pairs)
+        yield f"Right on {right:,} of {counted(len(score.pairs), 'labelled slide')} from patients new to the head."
+        yield from (f"Their {_MEASURES[name]}: {figure}." for name, figure in score.measures.items())
+        if score.left_out:
+            yield f"Left out, as the head was trained on the slide or its patient: {some_of(score.left_out)}."

@@ -18,12 +18,16 @@ _PARTIAL_SUFFIX = ".zsmil-partial"
 
 
 @contextmanager
-def replacing(path: Path, *, last_check: Callable[[], None] = lambda: None) -> Iterator[Path]:
+def replacing(
+    path: Path, *, last_check: Callable[[], None] = lambda: None, unless_same: bool = False
+) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` once the block and `last_check` end without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{digest((path.name, os.getpid()))}{_PARTIAL_SUFFIX}")
     try:
         yield partial
+        if unless_same and path.is_file() and fingerprint([path]) == fingerprint([partial]):
+            return
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         with suppress(OSError):  # there may be no file yet, or a file system without modes

@@ -25,6 +25,8 @@ class TrainingSlide:
     """A digest of which of the slide's tiles the bag holds."""
     held_out: str | None = None
     """The slide's call when its patient was left out."""
+    chosen: str | None = None
+    """`suggested` or `random`, if `zsmil suggest` named it."""
 
 
 @dataclass(frozen=True)

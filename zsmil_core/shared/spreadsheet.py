@@ -2,7 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from zsmil_core.shared.files import read_text
+
+_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
+_GUARD = re.compile(f"^'(?={_FORMULA.pattern})")
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[str | int | float | None]]) -> bytes:
@@ -11,12 +18,19 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[str | int | float |
     table = csv.writer(text, lineterminator="\n")
     table.writerow(header)
     table.writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
+    # Excel takes a file for UTF-8 only by its byte-order mark, which some scripts stumble on; ASCII needs none.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "backslashreplace")
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
+    """Return the rows of a file that `csv_bytes` made, with each cell as it was given."""
+    rows = csv.DictReader(io.StringIO(read_text(path), newline=""), restval="")
+    return [{name: _GUARD.sub("", cell) for name, cell in row.items() if name} for row in rows]
 
 
 def _cell(value: str | int | float | None) -> str | int | None:
     if isinstance(value, str):  # keep a spreadsheet from running a user's name as a formula
-        return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return "'" + value if _FORMULA.match(value) else value
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.6f}" if isinstance(value, float) else value
