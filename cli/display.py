@@ -38,10 +38,12 @@ def reporting(*, debug: bool) -> Iterator[OnEvent]:
         raise typer.Exit(2 if isinstance(error, RefusedError) else 1) from None
 
 
-def say(*lines: str) -> None:
-    """Print results, on standard output."""
+def say(*lines: str, aside: bool = False) -> None:
+    """Print results on standard output, or an aside on standard error."""
     for line in lines:
-        typer.echo(printable(line).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        typer.echo(
+            printable(line).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), err=aside
+        )
 
 
 def printable(text: str) -> str:

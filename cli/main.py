@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import zsmil_core as zsmil
-from cli import listings
+from cli import exploring, listings
 from cli.display import reporting, say
 from cli.options import (
     Classes,
@@ -167,6 +167,8 @@ def prototypes(
     say(f"Wrote {out}: {', '.join(made.task.classes)}, in the text space of {made.embedding}.")
 
 
+app.command()(exploring.suggest)
+app.command()(exploring.search)
 app.command()(listings.encoders)
 app.command()(listings.tasks)
 

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 _MOST_FAILURES = 20
 
 
-def finish(summary: "Summary", *files: str, closing: tuple[str, ...] = ()) -> None:
+def finish(summary: "Summary", *files: str, closing: tuple[str, ...] = (), aside: bool = False) -> None:
     """Print what was done and which of `files` are there, and exit with 1 if any slide failed."""
     written = ", ".join(file for file in files if (summary.out / file).exists())
-    say(*_lines(summary), f"In {summary.out}: {written or 'nothing'}", *closing)
+    say(*_lines(summary), f"In {summary.out}: {written or 'nothing'}", *closing, aside=aside)
     raise typer.Exit(1 if summary.failures else 0)
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +18,13 @@ from qupath_plugin.tiles import remove_heatmap
 from zsmil_core.cohort.folders import check_ids
 from zsmil_core.results.heatmap import PREFIX
 from zsmil_core.results.sinks import Deliver
+from zsmil_core.results.suggestions import Suggestion
 from zsmil_core.shared.entries import Cohort, Entry, Failure, Region
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, log_event, some_of
 from zsmil_core.shared.prediction import Predictor
 
+NEXT_MARK, AUDIT_MARK = f"{PREFIX}label next", f"{PREFIX}label for audit"
 _UNCLASSIFIED = "Unclassified"
 
 
@@ -71,9 +73,7 @@ class Project:
     @cached_property
     def writer(self) -> QuPath | str:
         """The QuPath to write with, or why the project is only read."""
-        if isinstance(self.qupath, QuPath) and not all(
-            os.access(path, os.W_OK) for path in (self.path, self.path.parent)
-        ):
+        if isinstance(self.qupath, QuPath) and not self._is_writable():
             return "It is read-only."
         return self.qupath
 
@@ -97,6 +97,21 @@ class Project:
             if left := delivery.left_behind():
                 text = f"The results of an earlier head stay on {counted(len(left), 'image')}: {some_of(left)}."
                 on_event(Notice(f"{text} Run on all images to renew them.", warning=True))
+
+    def mark(self, suggestions: Sequence[Suggestion]) -> bool:
+        """Put these in the place of the earlier marks, as metadata. Return False if the project is only to be read."""
+        if not self._use_qupath or not self._is_writable():
+            return False
+        marks: dict[int, dict[str, str]] = {image.entry_id: {} for image in self._contents.images}
+        key = AUDIT_MARK if any(one.chosen == "random" for one in suggestions) else NEXT_MARK
+        for rank, one in enumerate(suggestions, 1):
+            where = f"; look at x {one.region.x}, y {one.region.y}" if one.region else ""
+            marks[self._images[one.slide_id].entry_id] = {key: f"{rank:02d}: {one.reason}{where}"}
+        set_our_metadata(self.path, key, marks)
+        return True
+
+    def _is_writable(self) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))
 
     def clear(self, on_event: OnEvent = log_event) -> tuple[int, list[Failure]]:
         """Remove our tiles, metadata and script. Return how many images had tiles, and those that failed."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy.stats import multivariate_normal
+from scipy.stats import hmean, multivariate_normal
 from sklearn.metrics import roc_auc_score
 
 import zsmil_core as zsmil
@@ -50,7 +50,10 @@ def by_the_book(priors, pooled, targets, weights, asked):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_posterior_and_leaving_out_equal_a_plain_refit(classes, without):
     priors, slides, targets = made_up(classes, 11)
-    weights, kept = 11 / (classes * np.bincount(targets)[targets]), np.setdiff1d(np.arange(11), without or [])
+    weights, kept = (
+        hmean(np.bincount(targets)) / np.bincount(targets)[targets],
+        np.setdiff1d(np.arange(11), without or []),
+    )
     ours = Posterior(priors, slides[:11], targets).classifier(without).logits(slides[11:])
     wanted = by_the_book(priors, slides[kept], targets[kept], weights[kept], slides[11:])
     assert np.allclose(ours / np.abs(ours).mean(), wanted / np.abs(wanted).mean(), atol=1e-6)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zsmil_core.cohort.reading import read_cohort as read_cohort
     from zsmil_core.evaluation.protocol import Protocol as Protocol
+    from zsmil_core.exploring.searching import search as search
+    from zsmil_core.exploring.suggesting import suggest as suggest
     from zsmil_core.features.bag_file import read_bag as read_bag
     from zsmil_core.job import Summary as Summary
     from zsmil_core.mil.head import load_head as load_head
@@ -30,6 +32,8 @@ else:
         "read_bag": "features.bag_file",
         "load_head": "mil.head",
         "Protocol": "evaluation.protocol",
+        "search": "exploring.searching",
+        "suggest": "exploring.suggesting",
         "Summary": "job",
         "Task": "mil.task",
         **dict.fromkeys(("RefusedError", "ZsmilError"), "shared.errors"),

@@ -1,10 +1,10 @@
 """One command's work in one folder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.features.choosing import FeatureOptions, choose_supply
@@ -19,15 +19,20 @@ from zsmil_core.results.calling import call_entries
 from zsmil_core.results.out_folder import OutFolder
 from zsmil_core.results.scoring import Score
 from zsmil_core.results.sinks import Sink
+from zsmil_core.results.suggestions import Suggestion, how_chosen
+from zsmil_core.shared.ahead import Made, ahead
 from zsmil_core.shared.choices import Heatmaps, check_range
-from zsmil_core.shared.entries import Cohort, Entry, Failure, Floats
-from zsmil_core.shared.events import Notice, OnEvent, log_event
+from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure, Floats
+from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.events import Notice, OnEvent, Progress, log_event
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
 from zsmil_core.slides.identity import Fingerprints
 
 if TYPE_CHECKING:
     from zsmil_core.evaluation.comparing import Evaluation
+    from zsmil_core.mil.head import Head
+    from zsmil_core.results.hits import Found
 
 
 class Options(FeatureOptions, total=False):
@@ -53,6 +58,13 @@ class Summary:
     results: tuple[Result, ...] = ()
     score: Score | None = None
     evaluation: "Evaluation | None" = None
+    suggestions: tuple[Suggestion, ...] = ()
+    found: "Found | None" = None
+
+
+def check_known(given: Mapping[str, object], options: Any) -> None:
+    if unknown := given.keys() - options.__optional_keys__:
+        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
 
 
 @contextmanager
@@ -79,38 +91,52 @@ def start_job(
 
 class Job:
     def __init__(self, out: OutFolder, supply: FeatureSupply, options: Options) -> None:
-        self._out, self._supply, self._supplied = out, supply, Supplied()
+        self.out, self.supply, self._supplied = out, supply, Supplied()
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self._on_event = options.get("on_event", log_event)
 
     def prototypes(self, lesson: Lesson) -> Prototypes | None:
-        return choose_start(lesson, self._supply, self._out.cache / "prompts", self._on_event)
+        return choose_start(lesson, self.supply, self.out.cache / "prompts", self._on_event)
 
     def supply_features(self, entries: Sequence[Entry]) -> None:
         self._asked = entries
-        self._supplied = self._supply.ensure(
+        self._supplied = self.supply.ensure(
             entries, device=self._device, workers=self._workers, on_event=self._on_event
         )
 
-    def fit(self, lesson: Lesson, prototypes: Prototypes | None) -> Predictor:
+    def fit(self, lesson: Lesson, prototypes: Prototypes | None) -> "Head":
         from zsmil_core.mil.fitting import fit_head
 
-        examples, failures = gather_examples(self._usable(lesson.labelled), self._supply, self._on_event)
+        examples, failures = gather_examples(self.usable(lesson.labelled), self.supply, self._on_event)
         self._supplied.failures += failures
+        chosen = how_chosen(self.out.suggested)
+        examples = [
+            replace(one, record=replace(one.record, chosen=chosen.get(one.record.slide_id))) for one in examples
+        ]
         taught = {example.record.label for example in examples}
         lesson.check_taught(taught, self._supplied.failures, self._on_event, has_text=prototypes is not None)
-        head = fit_head(
+        return fit_head(
             lesson,
             prototypes,
             examples,
             self._cohort(lesson) if examples and lesson.design.method in (None, "anchored") else [],
-            self._supply.space,
-            saved=self._out.head,
+            self.supply.space,
+            saved=self.out.head,
             device=self._device,
             on_event=self._on_event,
         )
-        self._out.save_head(head.to_bytes())
-        return head
+
+    def each_bag(
+        self, entries: Sequence[Entry], use: Callable[[Entry, Bag], Made], stage: str
+    ) -> Iterator[tuple[Entry, Made]]:
+        """Yield what `use` makes of each bag, in threads that run ahead. A `SlideError` fails that entry alone."""
+        usable = self.usable(entries)
+        for number, (entry, making) in enumerate(ahead(lambda e: use(e, self.supply.bag(e)), usable), 1):
+            try:
+                yield entry, making.result()
+            except SlideError as error:
+                self._supplied.failures.append(Failure(entry.id, str(error)))
+            self._on_event(Progress(stage, number, len(usable), "slides"))
 
     def call(
         self,
@@ -124,9 +150,9 @@ class Job:
         outcomes, score = call_entries(
             wanted,
             earlier,
-            self._supply,
+            self.supply,
             head,
-            self._out,
+            self.out,
             heatmaps=heatmaps,
             sinks=sinks,
             on_event=self._on_event,
@@ -145,7 +171,7 @@ class Job:
         tops = {None, *(design.top_k for design, _ in protocol.arms(has_text=prototypes is not None))}
         classes = list(task.classes)
         pool = Pooler(prototypes, classes.index(task.negative) if task.negative else None)
-        cases, failures = survey(self._usable(entries), classes, self._supply, prototypes, pool, tops, self._on_event)
+        cases, failures = survey(self.usable(entries), classes, self.supply, prototypes, pool, tops, self._on_event)
         self._supplied.failures += failures
         evaluation, files = compare(
             cases,
@@ -153,33 +179,33 @@ class Job:
             prototypes,
             pool,
             protocol,
-            self._out.cache / "draws",
+            self.out.cache / "draws",
             device=self._device,
             workers=self._workers,
             on_event=self._on_event,
         )
-        self._out.save_together(files)
+        self.out.save_together(files)
         return replace(self.summary(entries), evaluation=evaluation)
 
     def summary(self, entries: Sequence[Entry], head: Predictor | None = None) -> Summary:
-        for notice in self._out.changes():
+        for notice in self.out.changes():
             self._on_event(notice)
         done = self._supplied
-        return Summary(self._out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
+        return Summary(self.out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
 
     def _cohort(self, lesson: Lesson) -> list[Callable[[], Floats]]:
         """Return slides that show where the cohort lies: those whose features are at hand, labelled or not."""
         from zsmil_core.mil.anchored.pooling import MOST_SLIDES, spread_over
 
-        asked, usable = {entry.id for entry in self._asked}, self._usable(lesson.entries)
-        stored = [entry for entry in usable if entry.id in asked or self._supply.has(entry)]
+        asked, usable = {entry.id for entry in self._asked}, self.usable(lesson.entries)
+        stored = [entry for entry in usable if entry.id in asked or self.supply.has(entry)]
         if len(stored) < min(MOST_SLIDES, len(usable)):
             text = (
                 f"Only {len(stored):,} of {len(usable):,} slides are encoded. The head learns from unlabelled ones too"
             )
             self._on_event(Notice(f"{text}, so it is a little better after `zsmil encode`."))
-        return [slide_reader(entry, self._supply) for entry in spread_over(stored)]
+        return [slide_reader(entry, self.supply) for entry in spread_over(stored)]
 
-    def _usable(self, entries: Sequence[Entry]) -> list[Entry]:
+    def usable(self, entries: Sequence[Entry]) -> list[Entry]:
         failed = {failure.slide_id for failure in self._supplied.failures}
         return [entry for entry in entries if entry.id not in failed]

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from zsmil_core.cohort.naming import EntryNames
 from zsmil_core.encoders import catalogue
 from zsmil_core.evaluation.protocol import Protocol
-from zsmil_core.job import Options, Summary, start_job
+from zsmil_core.job import Job, Options, Summary, check_known, start_job
 from zsmil_core.mil.labelling import with_classes, with_regions
 from zsmil_core.mil.lesson import Learning, Lesson, TaskOptions, describe_regions, plan_lesson
 from zsmil_core.mil.prototype_file import PrototypeFile
-from zsmil_core.mil.prototypes import make_prototypes
+from zsmil_core.mil.prototypes import Prototypes, make_prototypes
 from zsmil_core.mil.task import Task, load_task
 from zsmil_core.results.sinks import Sink
 from zsmil_core.shared.choices import Heatmaps, check_choice
@@ -27,19 +27,19 @@ class TrainOptions(Options, Learning, total=False):
 
 
 class EvaluateOptions(Options, TaskOptions, total=False):
-    """What `evaluate` takes besides its protocol."""
+    """What the steps take that need a task but save no head."""
 
 
 def plan(cohort: Cohort, *, on_event: OnEvent = log_event, **learning: Unpack[Learning]) -> Lesson:
     """Report the prompts, what was found for each class and what is not used. No slide is opened, no file written."""
-    _check_known(learning, Learning)
+    check_known(learning, Learning)
     return _plan(cohort, learning, on_event)
 
 
 def encode(cohort: Cohort, **options: Unpack[Options]) -> Summary:
     """Store the features of every slide that does not have them yet."""
-    _check_known(options, Options)
-    _announce(cohort, options.get("on_event", log_event))
+    check_known(options, Options)
+    announce(cohort, options.get("on_event", log_event))
     with start_job(cohort, options) as job:
         job.supply_features(_joined([entry for entry in cohort.entries if entry.label], cohort.entries))
         return job.summary(cohort.entries)
@@ -47,12 +47,12 @@ def encode(cohort: Cohort, **options: Unpack[Options]) -> Summary:
 
 def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:
     """Save a head, encoding only the labelled slides. With no labels it is made of the prompts alone."""
-    _check_known(options, TrainOptions)
+    check_known(options, TrainOptions)
     lesson = _plan(cohort, options, options.get("on_event", log_event))
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
         job.supply_features(_joined(lesson.labelled, [e for e in lesson.entries if e.fault]))
-        return job.summary(lesson.entries, job.fit(lesson, prototypes))
+        return job.summary(lesson.entries, _saved(job, lesson, prototypes))
 
 
 def predict(
@@ -66,14 +66,14 @@ def predict(
     **options: Unpack[Options],
 ) -> Summary:
     """Write predictions and heatmaps from a head, or its file. The encoder and tiling are the head's."""
-    _check_known(options, Options)
+    check_known(options, Options)
     check_choice("--heatmaps", heatmaps, Heatmaps)
     if isinstance(head, str | Path):
         from zsmil_core.mil.head import load_head
 
         head = load_head(head, device=options.get("device", "auto"))
     on_event = options.get("on_event", log_event)
-    _announce(cohort, on_event)
+    announce(cohort, on_event)
     entries = _named(
         with_classes(with_regions(cohort, on_event), head.info.classes, mapping or {}, warn=on_event), only
     )
@@ -96,19 +96,19 @@ def run(
 
     Results go to the working folder, and to each of `sinks`.
     """
-    _check_known(options, TrainOptions)
+    check_known(options, TrainOptions)
     check_choice("--heatmaps", heatmaps, Heatmaps)
     lesson = _plan(cohort, options, options.get("on_event", log_event))
     wanted = _named(lesson.entries, only)
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
         job.supply_features(_joined(lesson.labelled, wanted))
-        return job.call(lesson.entries, wanted, job.fit(lesson, prototypes), heatmaps, sinks)
+        return job.call(lesson.entries, wanted, _saved(job, lesson, prototypes), heatmaps, sinks)
 
 
 def evaluate(cohort: Cohort, protocol: Protocol | None = None, **options: Unpack[EvaluateOptions]) -> Summary:
     """Compare heads on the labelled slides, by the paper's few-shot protocol. The saved head and calls stay."""
-    _check_known(options, EvaluateOptions)
+    check_known(options, EvaluateOptions)
     on_event, protocol = options.get("on_event", log_event), protocol or Protocol()
     lesson = _plan(cohort, {**options}, on_event)  # type: ignore[typeddict-item]
     labelled = [entry for entry in lesson.entries if entry.label]
@@ -139,11 +139,17 @@ def save_prototypes(
 
 
 def _plan(cohort: Cohort, learning: Learning, on_event: OnEvent) -> Lesson:
-    _announce(cohort, on_event)
+    announce(cohort, on_event)
     return plan_lesson(with_regions(cohort, on_event), learning, on_event)
 
 
-def _announce(cohort: Cohort, on_event: OnEvent) -> None:
+def _saved(job: Job, lesson: Lesson, prototypes: Prototypes | None) -> Predictor:
+    head = job.fit(lesson, prototypes)
+    job.out.save_head(head.to_bytes())
+    return head
+
+
+def announce(cohort: Cohort, on_event: OnEvent) -> None:
     for notice in cohort.notices:
         on_event(notice)
 
@@ -158,8 +164,3 @@ def _named(entries: list[Entry], names: Sequence[str]) -> list[Entry]:
 
 def _joined(first: Sequence[Entry], then: Sequence[Entry]) -> list[Entry]:
     return list({entry.id: entry for entry in (*first, *then)}.values())
-
-
-def _check_known(given: Mapping[str, object], options: Any) -> None:
-    if unknown := given.keys() - options.__optional_keys__:
-        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")

@@ -21,6 +21,10 @@ from zsmil_core.shared.names import is_missing, name_key
 _ROLES = {"background": "Background", "ignore": "Left out", "restrict": "Restricting their slides"}
 
 
+class NothingToGoByError(RefusedError):
+    """Neither prompts nor labels tell the classes apart."""
+
+
 class TaskOptions(TypedDict, total=False):
     task: Task | str | Path | None
     """With neither this nor `prototypes`, the labels name the classes."""
@@ -159,7 +163,7 @@ def _task_of_labels(entries: Sequence[Entry], mapping: Mapping[str, str]) -> Tas
     labels = [entry.label for entry in entries if entry.label and not is_missing(entry.label)]
     classes = named_classes(labels, [region for entry in entries for region in entry.regions or ()], mapping)
     if len(classes) < 2:
-        raise RefusedError(
+        raise NothingToGoByError(
             f"No task is given, and the labels name {f'only {classes[0]}' if classes else 'no class'}. Give --task, "
             'such as --task nsclc, or each class as --class "NAME=description", or label a second class. '
             'To make a class of a stock one, give --map "Stroma=Stroma".'

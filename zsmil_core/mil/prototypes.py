@@ -1,19 +1,15 @@
 """Each class's prototype: the normalised mean of its prompts' normalised embeddings."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.mil.task import Task
 from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.files import digest, write_whole
+from zsmil_core.shared.files import digest
 
 PAPERS_LOGIT_SCALE = 56.35
 
@@ -57,18 +53,6 @@ def mean_prototypes(bags: Sequence[Callable[[], Floats]], targets: Sequence[int]
     return Prototypes(
         unit(np.stack([means[classes == c].mean(0) for c in range(classes.max() + 1)])), PAPERS_LOGIT_SCALE
     )
-
-
-def cached_prototypes(task: Task, fingerprint: str, encoder: Callable[[], Encoder], folder: Path) -> Prototypes:
-    """Return the prototypes, calling `encoder` only if these prompts have not met this model before."""
-    path = folder / f"{digest((list(task.prompts.values()), task.background_prompts, fingerprint))}.safetensors"
-    with suppress(OSError, KeyError, SafetensorError):
-        stored = load_file(path)
-        return Prototypes(stored["vectors"], float(stored["logit_scale"][0]), stored.get("background"))
-    made = make_prototypes(task, encoder())
-    arrays = {"vectors": made.vectors, "logit_scale": np.array([made.logit_scale]), "background": made.background}
-    write_whole(path, save({name: array for name, array in arrays.items() if array is not None}))
-    return made
 
 
 def unit(vectors: Floats) -> Floats:

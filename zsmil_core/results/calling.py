@@ -44,7 +44,7 @@ def call_entries(
     sinks: Sequence[Sink],
     on_event: OnEvent,
 ) -> tuple[list[Result | Failure], Score]:
-    """Return each entry's outcome, with a few bags in memory at a time. Heatmaps that still hold are left as they are."""
+    """Return each entry's outcome, with few bags in memory. Heatmaps that still hold are left as they are."""
     failed, trained_on = {f.slide_id: f for f in failures}, {bag.fingerprint for bag in head.info.training}
 
     def call(entry: Entry) -> _Called:

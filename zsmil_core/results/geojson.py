@@ -1,6 +1,7 @@
 """The heatmap file: GeoJSON as QuPath 0.4 and newer import it."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,11 @@ _TILES_AT_ONCE = 4096
 
 def write_geojson(path: Path, heatmap: Heatmap, key: str) -> None:
     """Write a heatmap. `key` stands for all that it was made from."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.writelines(geojson_chunks(heatmap, key))
+
+
+def geojson_chunks(heatmap: Heatmap, key: str) -> Iterator[bytes]:
     # Only numbers differ between tiles, and filling a template is several times faster than encoding objects.
     names = (msgspec.json.encode(name).replace(b"%", b"%%") for name in heatmap.measurements)
     template = (
@@ -26,12 +32,11 @@ def write_geojson(path: Path, heatmap: Heatmap, key: str) -> None:
     (left, top), (right, bottom) = heatmap.corners.T, heatmap.corners.T + heatmap.side
     ring = left, top, right, top, right, bottom, left, bottom, left, top
     columns = [*ring, *heatmap.colours.T, *heatmap.measurements.values()]
-    with replacing(path) as partial, partial.open("wb") as file:
-        file.write(b'{"type":"FeatureCollection","zsmil":{"format_version":%d,"key":"%b"},' % (VERSION, key.encode()))
-        for start in range(0, len(left), _TILES_AT_ONCE):
-            rows = zip(*(column[start : start + _TILES_AT_ONCE].tolist() for column in columns), strict=True)
-            file.write((b",\n" if start else b'"features":[\n') + b",\n".join([template % row for row in rows]))
-        file.write(b"\n]}\n")
+    yield b'{"type":"FeatureCollection","zsmil":{"format_version":%d,"key":"%b"},' % (VERSION, key.encode())
+    for start in range(0, len(left), _TILES_AT_ONCE):
+        rows = zip(*(column[start : start + _TILES_AT_ONCE].tolist() for column in columns), strict=True)
+        yield (b",\n" if start else b'"features":[\n') + b",\n".join([template % row for row in rows])
+    yield b"\n]}\n"
 
 
 def key_of(path: Path) -> str | None:

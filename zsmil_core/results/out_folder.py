@@ -29,6 +29,7 @@ class OutFolder:
         self.features, self.heatmaps, self.cache = path / "features", path / "heatmaps", path / CACHE
         self.head, self.predictions = path / "head.safetensors", path / "predictions.csv"
         self.scores, self.report = path / "scores.csv", path / "report.html"
+        self.suggested = path / "suggested.csv"
         self._withdrawing = Lock()
 
     @contextmanager
@@ -119,6 +120,14 @@ class OutFolder:
                 self._retire(path)
             for path in reversed(paths):
                 write_whole(path, paths[path])
+
+    def save_folder(self, folder: Path, files: Mapping[str, bytes]) -> None:
+        """Put a folder in the place of the one before, unless it holds these already."""
+        present = {path for path in folder.rglob("*") if path.is_file()}
+        if present != {folder / name for name in files} or not all(_holds(folder / n, c) for n, c in files.items()):
+            self._retire(folder)
+            for name, content in files.items():
+                write_whole(folder / name, content)
 
     def has_heatmap(self, slide_id: str, key: str) -> bool:
         path = self.heatmap(slide_id)

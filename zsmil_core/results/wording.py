@@ -51,7 +51,10 @@ def describe_trust(info: HeadInfo) -> Iterator[str]:
     if estimate.by == "slide":
         yield "Some slides have no patient id, so this is by slide. If patients have several slides, it is too high."
     if hard := sum(slide.chosen == "suggested" for slide in slides):
-        yield f"{hard:,} of them were suggested for being hard, which biases this estimate. For a fair one, label those of `zsmil suggest --random N`."
+        yield (
+            f"{hard:,} of them were suggested for being hard, which biases this estimate. For a fair one, label "
+            "those that `zsmil suggest --random N` names."
+        )
     if fair := [slide.held_out == slide.label for slide in slides if slide.chosen == "random"]:
         yield f"On the audit slides, which were drawn at random, it is right on {sum(fair):,} of {len(fair):,}."
     if wrong:

@@ -52,7 +52,8 @@ class _Part:
 
     def __init__(self, prior: Prior, pooled: Reals, targets: Ints) -> None:
         self.prior, classes = prior, prior.text.shape[1]
-        root = np.sqrt(len(targets) / (classes * np.bincount(targets)[targets]))[:, None]
+        shares = 1 / np.bincount(targets)  # in all, the rows weigh as much as the even set that would tell as much
+        root = np.sqrt(shares[targets] / shares.mean())[:, None]
         centred = pooled - prior.centre
         features = root * (centred @ prior.basis)
         strengths, self._rows = np.linalg.eigh(features @ features.T)

@@ -45,7 +45,7 @@ def slide_view(
 
 
 def _frame(entry: Entry, bag: Bag, corners: Ints) -> tuple[list[float], list[float] | None]:
-    """Return the part of the view to draw, and the canvas transform that takes a unit square to the thumbnail's place."""
+    """Return the part of the view to draw, and the transform from a unit square to the thumbnail's place."""
     frame, side = bag.origin.frame, bag.origin.side_level0
     if frame is None:
         return [*(corners.min(0) - side).tolist(), *(np.ptp(corners, axis=0) + 3 * side).tolist()], None

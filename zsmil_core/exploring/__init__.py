@@ -1,0 +1,1 @@
+"""Finding what to look at next: slides to label, and tiles that match a phrase or an example."""

@@ -1,0 +1,97 @@
+"""`zsmil search`: the cohort's tiles that best match a phrase or an example."""
+
+import heapq
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from zsmil_core.cohort.naming import EntryNames
+from zsmil_core.cohort.selection import select_tiles
+from zsmil_core.job import Job, Options, Summary, check_known, start_job
+from zsmil_core.mil.labelling import with_classes, with_regions
+from zsmil_core.mil.starting import phrase_vector
+from zsmil_core.results.hits import Found, Hit, files_of
+from zsmil_core.shared.choices import check_range
+from zsmil_core.shared.entries import Bag, Cohort, Entry, Floats
+from zsmil_core.shared.errors import RefusedError, SlideError
+from zsmil_core.shared.events import log_event
+from zsmil_core.shared.files import digest
+from zsmil_core.workflow import announce
+
+
+def search(
+    cohort: Cohort, text: str | None = None, *, like: str | None = None, top: int = 50, **options: Unpack[Options]
+) -> Summary:
+    """Rank the slides by their best tile, and write the `top` tiles of all. `like` is `SLIDE:X,Y`."""
+    check_known(options, Options)
+    check_range("--top", top, 1, 5000)
+    text = " ".join((text or "").split())
+    if bool(text) == bool(like):
+        raise RefusedError('Give either a phrase, such as "keratin pearls", or --like SLIDE:X,Y.')
+    on_event = options.get("on_event", log_event)
+    announce(cohort, on_event)
+    entries = with_classes(with_regions(cohort, on_event), (), {}, warn=lambda _: None)
+    example = _example(like, entries) if like else None
+    with start_job(cohort, options) as job:
+        query = None if example else phrase_vector(text, job.supply, job.out.cache / "prompts")
+        job.supply_features(entries)
+        itself = None
+        if example:
+            query, itself = _tile_at(job, *example)
+        assert query is not None
+
+        def best_of(entry: Entry, bag: Bag) -> list[Hit]:
+            selection = select_tiles(entry, bag)
+            if bag.features.shape[1] != len(query):
+                raise RefusedError(f"{entry.id} has {bag.features.shape[1]} dimensions, but the text has {len(query)}.")
+            scores = (bag.features @ query)[selection.rows]
+            rows = [row for row in _highest(scores, top + 1) if (entry.id, selection.rows[row]) != itself][:top]
+            if selection.corners is None or bag.coords is None:
+                return [Hit(entry, bag.origin, float(scores[row]), int(row)) for row in rows]
+            places = zip(rows, selection.corners[rows].tolist(), bag.coords[selection.rows[rows]].tolist(), strict=True)
+            return [Hit(entry, bag.origin, float(scores[r]), int(selection.rows[r]), at, own) for r, at, own in places]
+
+        slides, hits = dict[str, float](), list[Hit]()
+        for entry, own in job.each_bag(entries, best_of, "Searching"):
+            slides[entry.id] = own[0].score if own else -1.0
+            hits = heapq.nlargest(top, [*hits, *own], key=lambda hit: hit.score)
+        words = text or f"like {like}"
+        name = f"{re.sub(r'[^a-z0-9]+', '-', words.lower()).strip('-')[:60] or 'phrase'}-{digest(words)[:4]}"
+        found = Found(words, job.out.path / "search" / name, dict(sorted(slides.items(), key=lambda x: -x[1])), hits)
+        job.out.save_folder(found.folder, files_of(found, job.out.cache / "pictures"))
+        return replace(job.summary(entries), found=found)
+
+
+def _highest(scores: Floats, count: int) -> list[int]:
+    rows = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+    return list(rows[np.argsort(-scores[rows], kind="stable")])
+
+
+def _example(like: str, entries: Sequence[Entry]) -> tuple[Entry, float, float]:
+    if not (parts := re.fullmatch(r"(.+):\s*(-?\d+\.?\d*)\s*,\s*(-?\d+\.?\d*)\s*", like)):
+        raise RefusedError(f"--like {like} must be SLIDE:X,Y, in the pixels that QuPath shows, such as a:1200,800.")
+    if (name := EntryNames(entries).find(parts[1], "--like")) is None:
+        raise RefusedError(f"--like {like} names no slide. Give an id such as {entries[0].id}.")
+    return next(entry for entry in entries if entry.id == name), float(parts[2]), float(parts[3])
+
+
+def _tile_at(job: Job, entry: Entry, x: float, y: float) -> tuple[Floats, tuple[str, int]]:
+    """Return the features of the tile that holds a point, and which tile that is."""
+    try:
+        if not job.usable([entry]):
+            raise SlideError(f"{entry.id} has no features; `zsmil encode` says why.")
+        bag = job.supply.bag(entry)
+        selection = select_tiles(entry, bag)
+    except SlideError as error:
+        raise RefusedError(f"--like: {error}") from error
+    if selection.corners is None:
+        raise RefusedError(f"--like: the features of {entry.id} have no positions. Search with a phrase.")
+    side = bag.origin.side_level0
+    distances = np.abs(selection.corners + side / 2 - np.array([x, y]) - 0.25).max(1)
+    if distances[nearest := distances.argmin()] > side / 2:
+        left, upper = selection.corners[nearest] + side // 2
+        raise RefusedError(f"--like: no tile of {entry.id} lies at {x:g},{y:g}. The nearest is at {left},{upper}.")
+    return bag.features[selection.rows[nearest]].copy(), (entry.id, int(selection.rows[nearest]))
