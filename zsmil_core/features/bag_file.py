@@ -23,7 +23,8 @@ class ForeignFileError(RefusedError):
 def write_bag(path: Path, bag: Bag) -> None:
     origin = bag.origin
     assert isinstance(origin, Origin)
-    with replacing(path) as partial, h5py.File(partial, "w", locking=False) as file:
+    # Through a file object, a full disk raises OSError. HDF5's own errors bury the cause.
+    with replacing(path) as partial, partial.open("w+b") as raw, h5py.File(raw, "w") as file:
         file["features"], file["coords"] = bag.features, bag.coords
         file["coords"].attrs.update(patch_size=origin.tiling.size_px, patch_size_level0=origin.side_level0)
         if bag.sample:

@@ -45,7 +45,7 @@ def trained_head(
 ) -> tuple[AnchoredHead, HeadInfo]:
     """`cohort` are whole slides, whose labels are not used. `info.training` describes the `examples`."""
     records, pool = info.training, Pooler(prototypes, info.negative_index)
-    bags, slides, edges = _pool_examples(examples, pool)
+    bags, slides, peaks = _pool_examples(examples, pool)
     population = population_of(_pool_cohort(cohort, pool, on_event))
     taught, targets = np.unique([info.classes.index(record.label) for record in records], return_inverse=True)
     patients = joined([[name_key(r.patient or "") for r in records], [r.fingerprint for r in records]])
@@ -61,22 +61,22 @@ def trained_head(
         by_text = None if text is None else bags[whole, EVEN] @ text.T
         info = _with_estimate(info, whole, learnt.held_out, by_text, targets[whole], patients[whole], coverage)
     # If the prompts take the labelled lesions for background, heat starts lower, or every heatmap would be cold.
-    lesions = [edge for edge, record in zip(edges, records, strict=True) if record.label != info.negative]
+    lesions = [peak for peak, record in zip(peaks, records, strict=True) if record.label != info.negative]
     warm_from = min(0.0, float(np.median(lesions)) - _WARM_MARGIN)
     start = prototypes or Prototypes(np.zeros((len(taught), bags.shape[2]), np.float32), PAPERS_LOGIT_SCALE)
     return _head(start, info.negative_index, learnt.classifier, taught, seen, warm_from), info
 
 
 def _pool_examples(examples: Sequence[Example], pool: Pooler) -> tuple[Reals, Reals, list[float]]:
-    """Return each example's vectors, those of its whole slide, and the edge of its top tiles."""
-    bags, slides, edges = [], {}, []
+    """Return each example's vectors, those of its whole slide, and its highest log-odds of foreground."""
+    bags, slides, peaks = [], {}, []
     for example in examples:
         pooled, name = pool(example.features()), example.record.slide_id
         if name not in slides:
             slides[name] = (pool(example.slide()) if example.record.outline else pooled).vectors
         bags.append(pooled.vectors)
-        edges.append(pooled.top_edge)
-    return np.array(bags, np.float64), np.array([slides[e.record.slide_id] for e in examples], np.float64), edges
+        peaks.append(pooled.highest_odds)
+    return np.array(bags, np.float64), np.array([slides[e.record.slide_id] for e in examples], np.float64), peaks
 
 
 def _pool_cohort(cohort: Sequence[Callable[[], Floats]], pool: Pooler, on_event: OnEvent) -> Iterator[Pooled]:

@@ -30,14 +30,10 @@ class TextAttention(nn.Module):
             odds = torch.full_like(logits[:, 0], 30.0)
             return odds.softmax(0)[None], odds
         odds = logits[:, : self.foreground].logsumexp(1) - logits[:, self.foreground :].logsumexp(1)
-        sharp = (_STEEPNESS * (odds - top_edge(odds))).sigmoid()
+        edge = odds.topk((odds.shape[0] + _SHARPEST_ONE_IN - 1) // _SHARPEST_ONE_IN).values.amin(0)
+        sharp = (_STEEPNESS * (odds - edge)).sigmoid()
         weights = torch.stack([torch.ones_like(odds), odds.sigmoid() + _FLOOR, sharp])
         return weights / weights.sum(1, keepdim=True), odds
-
-
-def top_edge(odds: Tensor) -> Tensor:
-    """Return the lowest of the highest 2%."""
-    return odds.topk((odds.shape[0] + _SHARPEST_ONE_IN - 1) // _SHARPEST_ONE_IN).values.amin(0)
 
 
 class AnchoredHead(nn.Module):

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from zsmil_core.mil.anchored.network import TEXT, TextAttention, top_edge
+from zsmil_core.mil.anchored.network import TEXT, TextAttention
 from zsmil_core.mil.metrics import Reals
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.shared.entries import Floats
@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 class Pooled:
     vectors: Floats
     """[poolings, dim]"""
-    top_edge: float
+    highest_odds: float
     sample: Floats
     """Some tiles, drawn by attention, less their mean."""
 
@@ -56,7 +56,7 @@ class Pooler:
         vectors, by_text, count = weights @ tiles, min(TEXT, len(weights) - 1), min(len(tiles), _SAMPLED_TILES)
         rows = torch.searchsorted(weights[by_text].cumsum(0), (torch.arange(count) + 0.5) / count)
         sample = tiles[rows.clamp_max(len(tiles) - 1)] - vectors[by_text]
-        return Pooled(vectors.numpy(), float(top_edge(odds)), sample.numpy())
+        return Pooled(vectors.numpy(), float(odds.max()), sample.numpy())
 
 
 def population_of(slides: Iterable[Pooled]) -> Population:
