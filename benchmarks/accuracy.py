@@ -117,7 +117,8 @@ def suggest(given):
             options, chosen, labelled = {"prototypes": folder / "weak.npz", "out": out, **QUIET}, set(), {}
             for _ in range(2):
                 named = zsmil.suggest(labelled_only(cohort, chosen, set(ids)), **options).suggestions
-                chosen = labelled["suggested", len(chosen) + 8] = chosen | {one.slide_id for one in named}
+                chosen = chosen | {one.slide_id for one in named}
+                labelled["suggested", len(chosen)] = chosen
             for key, some in (labelled | {("random", count): set(ids[:count]) for count in (8, 16, 32)}).items():
                 head = zsmil.train(labelled_only(cohort, some, set(ids)), **options).head
                 calls = [head.info.classes[head(bag).probabilities.argmax()] for bag in held_out]

@@ -148,7 +148,10 @@ def export(
 
         worst = export_head(head, out := out or head.with_suffix(".onnx"))
     sizes = ", ".join(map(str, CHECKED_TILES))
-    say(f"Wrote {out}. On bags of {sizes} tiles, its probabilities are within {worst:.0e} of PyTorch's.")
+    say(
+        f"Wrote {out}. On bags of {sizes} tiles, its probabilities are within {worst:.0e} of PyTorch's.",
+        "Like the head, it lists any training slides with their patients and labels. Mind that when you pass it on.",
+    )
 
 
 @app.command()

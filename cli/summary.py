@@ -1,6 +1,6 @@
 """The closing summary, on standard output."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -68,7 +68,9 @@ def _against_labels(summary: "Summary") -> Iterator[str]:
     from zsmil_core.results.wording import describe_score
 
     yield from describe_score(summary.score) if summary.score else ()
-    labels = {entry.id: entry.label for entry in summary.entries if entry.label}
+    labels = defaultdict(set)
+    for record in summary.head.info.training if summary.head else ():
+        labels[record.slide_id].add(record.label)
     trained = [result for result in summary.results if result.trained_on and result.slide_id in labels]
-    if misfits := [result.slide_id for result in trained if result.prediction != labels[result.slide_id]]:
+    if misfits := [result.slide_id for result in trained if result.prediction not in labels[result.slide_id]]:
         yield f"Warning: the head contradicts the labels of {some_of(misfits)}, although it was trained on them."

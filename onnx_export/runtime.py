@@ -31,8 +31,9 @@ class OnnxHead:
             # As bytes, a model cannot name other files to read its weights from.
             model = Path(path).read_bytes()
             self._session = _session(model, _CPU)
-            self.info, self.id = read_metadata(self._session.get_modelmeta().custom_metadata_map)
+            self.info, self.id, matrix = read_metadata(self._session.get_modelmeta().custom_metadata_map)
             self.dim: int = self._session.get_inputs()[0].shape[1]
+            self.projection = np.frombuffer(matrix, np.float32).reshape(-1, self.dim) if matrix else None
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise RefusedError(
                 f"{path} cannot be read as a zsmil head ({cause_of(error)}). Make one with `zsmil export`."

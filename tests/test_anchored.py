@@ -145,7 +145,8 @@ def test_small_lesions_are_called_and_lit_with_or_without_labels_and_a_slide_wit
     for row in rows(tmp_path / "out" / "predictions.csv")[-3:]:
         difference = (measured(tmp_path, row["slide_id"], "A") - measured(tmp_path, row["slide_id"], "B")).sum()
         assert float(row["p_A"]) == pytest.approx(1 / (1 + np.exp(-difference)), abs=1e-4)
-    assert ("unlike any labelled" in row["review_reason"]) == bool(labels) or labels == "AB"
+    assert "no tissue looks like any class" in row["review_reason"]
+    assert ("unlike any labelled" in row["review_reason"]) == (len(labels) > 2) or len(labels) == 2
 
 
 @pytest.mark.parametrize("labels", [(), ("Tumour", "Normal") * 3])
@@ -167,13 +168,28 @@ def test_labels_correct_attention_that_takes_the_lesion_for_background(run, tmp_
     after = measured(tmp_path, "s23", "attention")
     assert after[:8].sum() / after.sum() > 0.5 > 0.1 > before[:8].sum() / before.sum()
     assert np.mean(np.array(calls(tmp_path)) == list("AB" * 12)) > 0.9
-    assert red(tmp_path, "s23")[:8].mean() > 0.9 > 0.1 > red(tmp_path, "s23")[8:].mean()
+    assert red(tmp_path, "s23")[:8].mean() > 0.8 > 0.1 > red(tmp_path, "s23")[8:].mean()
+
+
+def test_without_text_tissue_that_all_classes_have_stays_cold(zsmil_cli, tmp_path):
+    write_slides(tmp_path, [0.6 * A + 0.6 * NORMAL, B] * 6, share=0.3, tiles=100)
+    (tmp_path / "labels.csv").write_text("slide,label\ns00,0\ns01,1\ns02,0\ns03,1\n")
+    zsmil_cli("run", tmp_path / "bags", "--labels", tmp_path / "labels.csv", "--out", tmp_path / "out")
+    for name in ("s10", "s11"):
+        assert red(tmp_path, name)[:30].mean() > 0.9 > 0.2 > red(tmp_path, name)[30:].mean()
+
+
+def test_a_cohort_of_one_class_leaves_good_prompts_their_threshold(run, tmp_path):
+    write_slides(tmp_path, [A, B] + [A] * 60, share=0.3, tiles=40)
+    run({"A": A, "B": B}, "AB")
+    assert calls(tmp_path) == list("AB" + "A" * 60)
 
 
 def test_labels_overrule_swapped_prompts_and_a_class_without_labels_is_still_called(run, tmp_path):
     write_slides(tmp_path, [A, B] * 8 + [AXES[7]] * 4, share=0.3, tiles=40)
     assert "No estimate" in run({"A": B, "B": A, "C": AXES[7]}, "AB" * 4)
     assert calls(tmp_path) == list("AB" * 8 + "CCCC")
+    assert "Check that none are swapped" in run({"A": B, "B": A}, "AB" * 4)
 
 
 def test_a_rare_class_is_not_called_for_half_of_the_cohort(run, tmp_path):

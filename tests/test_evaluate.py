@@ -161,10 +161,11 @@ def test_a_column_gives_the_split_or_the_folds(zsmil_cli, tmp_path, out):
     command = "evaluate", *making.write_cohort(tmp_path, 40, 2), "--method", "zero-shot", "--shots", 2, "--draws", 1
     zsmil_cli(*command, "--split-column", "site")
     assert [values(draw["test"], "site") for draw in roles(out).values()] == [{f"H{n}"} for n in range(5)]
-    edit_sheet(tmp_path, lambda row: row | {"part": {"H0": "Test", "H1": "val"}.get(row["site"], "Training")})
+    edit_sheet(tmp_path, lambda row: row | {"part": {"H0": "Test", "H1": "dev"}.get(row["site"], "Training")})
     zsmil_cli(*command, "--split-column", "part")
     [draw] = roles(out).values()
     assert (values(draw["test"], "site"), values(draw["pool"], "site")) == ({"H0"}, {"H2", "H3", "H4"})
+    assert values(draw["unused"], "site") == {"H1"}
     edit_sheet(tmp_path, lambda row: row | ({"part": "train"} if row["slide_id"] == "s000-1" else {}))
     assert "s000-0 in test and s000-1 in train" in zsmil_cli(*command, "--split-column", "part", status=2)
 
@@ -186,6 +187,9 @@ def test_a_damaged_bag_fails_alone(zsmil_cli, tmp_path, out):
     (tmp_path / "bags" / "s003-0.h5").write_text("cut short")
     assert "s003-0.h5 cannot be used" in zsmil_cli("evaluate", *source, *QUICK, "--shots", 1, "--draws", 1, status=1)
     assert len(rows(out / "evaluation" / "splits.csv")) == 39
+    for number in range(1, 40, 2):
+        (tmp_path / "bags" / f"s{number:03d}-0.h5").write_text("cut short")
+    assert "No usable slide is labelled B. 20 slides failed" in zsmil_cli("evaluate", *source, status=2)
 
 
 def test_without_text_heads_start_from_the_means(zsmil_cli, tmp_path, out):
@@ -228,6 +232,24 @@ def test_a_saved_head_is_scored_without_its_training_patients(zsmil_cli, tmp_pat
     assert (score["slides"], score["patients"], score["left_out"]) == ("76", "38", "4")
     zsmil_cli("predict", bags, "--head", out / "head.safetensors")
     assert not (out / "scores.csv").exists()
+
+
+def test_patients_known_on_one_side_only_are_still_left_out_or_the_gap_is_named(zsmil_cli, tmp_path, out):
+    bags, _, sheet, *text = making.write_cohort(tmp_path, 6, 2)
+    (tmp_path / "few.csv").write_text("slide_id,label\ns000-0,A\ns001-0,B\n")
+    zsmil_cli("train", bags, "--labels", tmp_path / "few.csv", *text)
+    predict = "predict", bags, "--labels", sheet, "--head", out / "head.safetensors"
+    assert "of 8 labelled slides from patients new" in zsmil_cli(*predict)
+    edit_sheet(tmp_path, lambda row: row | {"case_id": ""})
+    assert "Patient ids are missing" in zsmil_cli(*predict)
+
+
+def test_a_gain_from_few_slides_is_never_certain(zsmil_cli, tmp_path, out):
+    source = making.write_cohort(tmp_path, 20, signal=1)
+    np.savez(source[-1], prototypes=np.eye(16)[[-1, -2]] + 0.3 * np.eye(16)[:2], classes=["A", "B"])
+    zsmil_cli("evaluate", *source, "--method", "anchored", "--shots", 4, "--draws", 2)
+    line = rows(out / "evaluation" / "summary.csv")[-1]
+    assert float(line["gain_low"]) < 0.35 < float(line["gain"]) == 0.5
 
 
 def test_on_real_lung_bags_text_beats_a_random_start(shared, shared_tool, tmp_path):

@@ -21,6 +21,7 @@ from tests.test_docs import blocks
     "design",
     [
         {},
+        {"prototypes": None},
         {"method": "zero-shot"},
         {"top_k": 5},
         *({"aggregator": name} for name in ("bgap", "bgmp", "abmil", "transmil")),
@@ -30,7 +31,7 @@ from tests.test_docs import blocks
 def test_every_head_agrees_at_every_size(design, tmp_path):
     bags, _, labels, _, text = making.write_cohort(tmp_path, 6, classes=("A", "B", "C"), signal=0.05)
     np.savez(text, **np.load(text), background=np.eye(16)[-2] + 0.3 * np.eye(16)[5:7], logit_scale=20)
-    head = zsmil.train(zsmil.read_cohort(bags, labels=labels), prototypes=text, **design).head
+    head = zsmil.train(zsmil.read_cohort(bags, labels=labels), **{"prototypes": text} | design).head
     exporting.export_head(head, tmp_path / "head.onnx")
     exported, rng = OnnxHead(tmp_path / "head.onnx"), np.random.default_rng(1)
     assert (exported.info, exported.id, exported.dim) == (head.info, head.id, 16)

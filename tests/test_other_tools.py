@@ -240,7 +240,7 @@ def test_prompts_need_the_features_origin_and_saved_prototypes_need_no_model(
     assert found() == wanted
 
 
-def test_conch_features_are_projected_exactly_once(run, folder, tmp_path):
+def test_conch_features_are_projected_exactly_once(run, zsmil_cli, folder, tmp_path):
     rng = np.random.default_rng(0)
     projection, text = rng.normal(size=(512, 512)), np.eye(512)[:2]
     inside = text[0] + rng.normal(0, 0.01, (5, 512))
@@ -265,6 +265,22 @@ def test_conch_features_are_projected_exactly_once(run, folder, tmp_path):
         found = float(reference.predictions(tmp_path / "out")["a"]["p_A"])
         assert found == pytest.approx(1 / (1 + np.exp(2 * (cosines[1] - cosines[0]))), abs=1e-3)
     assert "conch:unprojected" in run("--features-from", "conch", status=2)
+
+    shutil.rmtree(folder)
+    trident(folder, "a", outside, "conch_v1")
+    run("--method", "zero-shot")
+    zsmil_cli("export", tmp_path / "out" / "head.safetensors")
+    for head in ("head.safetensors", "head.onnx"):  # with neither the model nor the prototypes
+        zsmil_cli("predict", folder, "--head", tmp_path / "out" / head, "--out", tmp_path / head)
+        assert float(reference.predictions(tmp_path / head)["a"]["p_A"]) == pytest.approx(found, abs=1e-3)
+    trident(folder, "b", -outside, "conch_v1")
+    (tmp_path / "l.csv").write_text("slide_id,label\na,0\nb,1\n")
+    assert "projected" not in run("--labels", tmp_path / "l.csv", text=())
+
+
+def test_a_files_own_name_for_its_encoder_is_not_overruled_in_passing(run, folder):
+    trident(folder, "a", np.ones((5, 768)), "conch_v15")
+    assert "made with conch_v15, not keep" in run("--features-from", "keep", status=2)
 
 
 @pytest.mark.parametrize(

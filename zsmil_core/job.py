@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zsmil_core.evaluation.protocol import Protocol
-from zsmil_core.features.choosing import FeatureOptions, choose_supply
+from zsmil_core.features.choosing import FeatureOptions, Needs, choose_supply
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, Supplied
 from zsmil_core.mil.examples import gather_examples, slide_reader
@@ -23,8 +23,8 @@ from zsmil_core.results.suggestions import Suggestion, how_chosen
 from zsmil_core.shared.ahead import Made, ahead
 from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure, Floats
-from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.events import Notice, OnEvent, Progress, log_event
+from zsmil_core.shared.errors import RefusedError, SlideError
+from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, log_event, some_of
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
 from zsmil_core.slides.identity import Fingerprints
@@ -69,9 +69,9 @@ def check_known(given: Mapping[str, object], options: Any) -> None:
 
 @contextmanager
 def start_job(
-    cohort: Cohort, options: Options, *, head: Predictor | None = None, lesson: Lesson | None = None
+    cohort: Cohort, options: Options, *, head: Predictor | None = None, lesson: Lesson | None = None, text: bool = False
 ) -> Iterator["Job"]:
-    """Check the options, and hold the working folder."""
+    """Check the options, and hold the working folder. `text` says that a phrase will be matched to the features."""
     check_range("--workers", options.get("workers"), 1, 1024)
     if (device := options.get("device", "auto")) not in ("auto", "cpu") and not head:  # a head has checked its own
         from zsmil_core.encoders.devices import pick_device
@@ -83,15 +83,32 @@ def start_job(
             cohort.entries,
             FeatureStore(out.features, Fingerprints(out.cache / "slides"), out.withdraw_results_of),
             options,
-            head=Space(head.info.embedding, head.info.tiling, head.dim) if head else None,
-            suggested=lesson.ready.embedding if lesson and lesson.ready else None,
+            _needs(head, lesson, text=text),
         )
+        if head and not head.info.embedding:
+            theirs = f"these are from {supply.space.embedding}" if supply.space.embedding else "nor do these"
+            warning = (
+                f"The head's features did not say which encoder made them; {theirs}. If it differs, calls are noise."
+            )
+            options.get("on_event", log_event)(Notice(warning, warning=bool(supply.space.embedding)))
         yield Job(out, supply, options)
+
+
+def _needs(head: Predictor | None, lesson: Lesson | None, *, text: bool) -> Needs:
+    if head:
+        embedding = head.info.embedding
+        return Needs(
+            Space(embedding, head.info.tiling, head.dim), None, bool(embedding and embedding.projected), head.projection
+        )
+    if lesson and lesson.ready:
+        return Needs(None, lesson.ready.embedding, True, lesson.ready.projection)
+    return Needs(text_space=text or bool(lesson and lesson.task.has_words))
 
 
 class Job:
     def __init__(self, out: OutFolder, supply: FeatureSupply, options: Options) -> None:
         self.out, self.supply, self._supplied = out, supply, Supplied()
+        self._asked: Sequence[Entry] = ()
         self._device, self._workers = options.get("device", "auto"), options.get("workers")
         self._on_event = options.get("on_event", log_event)
 
@@ -120,7 +137,7 @@ class Job:
             prototypes,
             examples,
             self._cohort(lesson) if examples and lesson.design.method in (None, "anchored") else [],
-            self.supply.space,
+            self.supply,
             saved=self.out.head,
             device=self._device,
             on_event=self._on_event,
@@ -173,6 +190,11 @@ class Job:
         pool = Pooler(prototypes, classes.index(task.negative) if task.negative else None)
         cases, failures = survey(self.usable(entries), classes, self.supply, prototypes, pool, tops, self._on_event)
         self._supplied.failures += failures
+        if reasons := [failure.reason for failure in self._supplied.failures]:
+            failed = f"{counted(len(reasons), 'slide')} failed: {some_of(reasons, 2)}"
+            if lacking := sorted(set(classes) - {case.entry.label for case in cases}):
+                raise RefusedError(f"No usable slide is labelled {', '.join(lacking)}. {failed}")
+            self._on_event(Notice(failed, warning=True))
         evaluation, files = compare(
             cases,
             classes,

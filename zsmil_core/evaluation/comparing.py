@@ -14,8 +14,9 @@ from zsmil_core.evaluation.figures import Line, outcome_of, summarise
 from zsmil_core.evaluation.groups import group_cases
 from zsmil_core.evaluation.plot import accuracy_plot
 from zsmil_core.evaluation.protocol import ZERO_SHOT, Part, Protocol
+from zsmil_core.evaluation.records import csv_files
 from zsmil_core.evaluation.splits import make_draws
-from zsmil_core.evaluation.tables import csv_files, tables_text
+from zsmil_core.evaluation.tables import tables_text
 from zsmil_core.evaluation.trials import run_trials
 from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.design import Design
@@ -49,6 +50,7 @@ def compare(
     draws = make_draws(cases, people, groups, classes, protocol)
     for split in {draw.split.fold: draw.split for draw in draws}.values():
         sizes = ", ".join(f"{len(rows):,} for {part}" for part, rows in split.held_out.items())
+        sizes += f"; {len(split.unused):,} for validation are used only by --paper" if split.unused else ""
         name = f"Fold {split.fold}" if split.fold else f"Split by {protocol.split_column or protocol.split_by}"
         on_event(Notice(f"{name}: {counted(len(split.pool), 'slide')} to draw from, {sizes}."))
 
@@ -78,7 +80,7 @@ def compare(
     order = {arm: place for place, arm in enumerate(arms)}
     outcomes.sort(key=lambda outcome: order.get((outcome.design, outcome.part), -1))
     lines = summarise(outcomes, targets, groups)
-    text = tables_text(lines, paper=protocol.paper, has_text=has_text)
+    text = tables_text(lines, protocol, has_text=has_text)
     wanted = [outcome for outcome in outcomes if (outcome.design, outcome.part) in order]
     return Evaluation(lines, text), csv_files(wanted, lines, cases, classes, has_text=has_text) | {
         "evaluation/tables.md": text.encode(),

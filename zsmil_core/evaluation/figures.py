@@ -44,7 +44,7 @@ class Line:
     spread: Mapping[str, float]
     """The standard deviation over the draws."""
     gain: Figure | None
-    """Balanced accuracy less that of the baseline, on the same slides."""
+    """Balanced accuracy less that of zero-shot, on the same slides."""
 
 
 def outcome_of(
@@ -55,7 +55,7 @@ def outcome_of(
     return Outcome(design, part, draw, probabilities, measures, possible)
 
 
-def summarise(outcomes: Sequence[Outcome], targets: Ints, groups: Ints, baseline: Design = ZERO_SHOT) -> list[Line]:
+def summarise(outcomes: Sequence[Outcome], targets: Ints, groups: Ints) -> list[Line]:
     cells = defaultdict[tuple[Design, Part, Shots], list[Outcome]](list)
     for outcome in outcomes:
         cells[outcome.design, outcome.part, outcome.draw.shots].append(outcome)
@@ -64,7 +64,7 @@ def summarise(outcomes: Sequence[Outcome], targets: Ints, groups: Ints, baseline
         values = {name: [outcome.measures[name] for outcome in own] for name in MEASURES}
         mean = {name: float(np.mean(some)) for name, some in values.items()}
         spread = {name: float(np.std(some, ddof=len(own) > 1)) for name, some in values.items()}
-        others = None if design == baseline else cells.get((baseline, part, shots))
+        others = None if design == ZERO_SHOT else cells.get((ZERO_SHOT, part, shots))
         lines.append(
             Line(design, part, shots, len(own), mean, spread, _gain(own, others, targets, groups) if others else None)
         )
@@ -80,9 +80,18 @@ def _gain(own: Sequence[Outcome], others: Sequence[Outcome], targets: Ints, grou
         total[one.rows] += right.astype(int) - right_too
         times[one.rows] += 1
     rng, seen = np.random.default_rng(0), times > 0
-    errors = class_mean(total[seen] / times[seen], targets[seen], patient_weights(groups[seen].tolist(), rng))
+    # Half a gained and half a lost call join each class, or a few slides that all agree would leave no doubt.
+    classes = np.unique(targets)
+    errors = class_mean(
+        np.concatenate([total[seen] / times[seen], np.repeat([1, -1], len(classes))]),
+        np.concatenate([targets[seen], classes, classes]),
+        np.hstack([patient_weights(groups[seen].tolist(), rng), rng.gamma(0.5, size=(RESAMPLES, 2 * len(classes)))]),
+    )
     errors -= errors.mean()
-    if len(gains) > 1:
-        errors += rng.standard_t(len(gains) - 1, RESAMPLES) * np.std(gains, ddof=1) / np.sqrt(len(gains))
+    by_fold = defaultdict[str, list[float]](list)  # folds differ by their patients, which is counted already
+    for one, gain in zip(own, gains, strict=True):
+        by_fold[one.draw.split.fold].append(gain)
+    if len(repeats := np.mean(list(by_fold.values()), axis=0)) > 1:
+        errors += rng.standard_t(len(repeats) - 1, RESAMPLES) * np.std(repeats, ddof=1) / np.sqrt(len(repeats))
     value, reach = float(np.mean(gains)), float(np.percentile(np.abs(errors), 95))
     return Figure(value, value - reach, value + reach)

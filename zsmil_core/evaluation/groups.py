@@ -1,14 +1,14 @@
 """Which slides must stay on one side of any split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from zsmil_core.evaluation.cases import Case
 from zsmil_core.mil.examples import two_labels
 from zsmil_core.mil.metrics import class_mean
-from zsmil_core.mil.patients import joined
+from zsmil_core.mil.patients import patients_of
 from zsmil_core.shared.choices import SplitBy
 from zsmil_core.shared.entries import Entry, Ints
 from zsmil_core.shared.errors import RefusedError
@@ -24,19 +24,19 @@ def group_cases(cases: Sequence[Case], split_by: SplitBy, on_event: OnEvent) -> 
     if nameless := [case.entry.id for case in cases if not case.entry.patient]:
         text = f"No patient is given for {counted(len(nameless), 'slide')} ({some_of(nameless, 3)})"
         on_event(Notice(f"{text}, so each counts as one. If some share a patient, the figures are too high.", True))
-    patients = [name_key(case.entry.patient or "") for case in cases]
-    ties: list[Sequence[Hashable]] = [patients, [case.entry.source for case in cases], *_copies(cases, on_event)]
+    entries, copies = [case.entry for case in cases], list(_copies(cases, on_event))
     sites = [name_key(case.entry.site or "") for case in cases]
-    people = joined(ties)
+    people = patients_of(entries, *copies)
     if split_by == "patient":
         _warn_of_sites(sites, np.array([case.target for case in cases]), people, on_event)
         return people, people
     if siteless := [case.entry.id for case in cases if not case.entry.site]:
         raise RefusedError(f"--split-by site: no site is given for {some_of(siteless)}. Add a column named site.")
-    return people, joined([*ties, sites])
+    return people, patients_of(entries, *copies, sites)
 
 
 def _copies(cases: Sequence[Case], on_event: OnEvent) -> Iterator[list[str]]:
+    """Yield what ties copies together. A cohort that is mostly copies is a load test, and could not be split."""
     pictures = [case.picture for case in cases]
     if 2 * len({case.id for case in cases}) < len(cases) and all(not case.entry.name for case in cases):
         text = f"The {len(cases):,} slides are copies of {len(set(pictures)):,}, which cannot be kept apart"

@@ -15,8 +15,8 @@ from zsmil_core.shared.names import column_key, is_missing, name_key
 TEST_SHARE, VALIDATION_SHARE = 0.3, 0.2
 """Of all slides, and of the rest."""
 _PARTS = {
-    **dict.fromkeys(("train", "training", "dev", "development"), "pool"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("train", "training"), "pool"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 
@@ -28,6 +28,8 @@ class Split:
     fold: str
     pool: Ints
     held_out: Mapping[Part, Ints]
+    unused: tuple[int, ...] = ()
+    """A column's validation slides, which only the paper's first table scores."""
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,27 @@ def make_draws(
     cases: Sequence[Case], people: Ints, groups: Ints, classes: Sequence[str], protocol: Protocol
 ) -> list[Draw]:
     targets = np.array([case.target for case in cases], np.int64)
-    draws = []
+    draws, learns_nothing = [], all(design.method == "zero-shot" for design, _ in protocol.arms(has_text=True))
     for at, split in enumerate(_splits(cases, targets, groups, protocol)):
         for part, rows in [("training", split.pool), *split.held_out.items()]:
             if lacking := [name for target, name in enumerate(classes) if target not in targets[rows]]:
                 raise RefusedError(
                     f"No {lacking[0]} slide is left for {part}{f' in fold {split.fold}' if split.fold else ''}: too "
-                    f"few {protocol.split_by}s have that label. Label more, or split in another way."
+                    f"few {protocol.split_by}s have that label. Label more, or give "
+                    + ("fewer --folds." if protocol.folds else "another split.")
                 )
         for number in range(at * protocol.draws, (at + 1) * protocol.draws):
             rng = np.random.default_rng([protocol.seed, 1, number])
             queues = [_one_a_patient(split.pool[targets[split.pool] == c], people, rng) for c in range(len(classes))]
             seed = int(rng.integers(2**32))
             for shots in protocol.shot_counts:
-                training = split.pool if shots == "all" else _first(shots, queues, classes)
+                training = (
+                    split.pool
+                    if shots == "all"
+                    else queues[0][:0]
+                    if learns_nothing
+                    else _first(shots, queues, classes)
+                )
                 draws.append(Draw(split, number, shots, training, seed))
     return draws
 
@@ -99,7 +108,7 @@ def _splits(cases: Sequence[Case], targets: Ints, groups: Ints, protocol: Protoc
     for fold, test in tests.items():
         pool = np.setdiff1d(everyone, test if validation is None else np.concatenate([test, validation]))
         if not protocol.paper:
-            yield Split(fold, pool, {"test": test})
+            yield Split(fold, pool, {"test": test}, () if validation is None else tuple(validation.tolist()))
         elif validation is not None:
             yield Split(fold, pool, {"validation": validation, "test": test})
         else:

@@ -9,7 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from zsmil_core.cohort.naming import EntryNames
-from zsmil_core.cohort.selection import select_tiles
+from zsmil_core.cohort.selection import Selection, select_tiles
 from zsmil_core.job import Job, Options, Summary, check_known, start_job
 from zsmil_core.mil.labelling import with_classes, with_regions
 from zsmil_core.mil.starting import phrase_vector
@@ -17,7 +17,7 @@ from zsmil_core.results.hits import Found, Hit, files_of
 from zsmil_core.shared.choices import check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Floats
 from zsmil_core.shared.errors import RefusedError, SlideError
-from zsmil_core.shared.events import log_event
+from zsmil_core.shared.events import Notice, log_event, some_of
 from zsmil_core.shared.files import digest
 from zsmil_core.workflow import announce
 
@@ -35,7 +35,7 @@ def search(
     announce(cohort, on_event)
     entries = with_classes(with_regions(cohort, on_event), (), {}, warn=lambda _: None)
     example = _example(like, entries) if like else None
-    with start_job(cohort, options) as job:
+    with start_job(cohort, options, text=bool(text)) as job:
         query = None if example else phrase_vector(text, job.supply, job.out.cache / "prompts")
         job.supply_features(entries)
         itself = None
@@ -43,8 +43,11 @@ def search(
             query, itself = _tile_at(job, *example)
         assert query is not None
 
+        sampled: list[str] = []
+
         def best_of(entry: Entry, bag: Bag) -> list[Hit]:
-            selection = select_tiles(entry, bag)
+            selection = _searched(entry, bag)
+            sampled.extend([entry.id] if bag.sample else [])
             if bag.features.shape[1] != len(query):
                 raise RefusedError(f"{entry.id} has {bag.features.shape[1]} dimensions, but the text has {len(query)}.")
             scores = (bag.features @ query)[selection.rows]
@@ -58,11 +61,18 @@ def search(
         for entry, own in job.each_bag(entries, best_of, "Searching"):
             slides[entry.id] = own[0].score if own else -1.0
             hits = heapq.nlargest(top, [*hits, *own], key=lambda hit: hit.score)
+        if sampled:
+            on_event(Notice(f"Only a sample of the tiles was searched on {some_of(sorted(sampled))}.", warning=True))
         words = text or f"like {like}"
         name = f"{re.sub(r'[^a-z0-9]+', '-', words.lower()).strip('-')[:60] or 'phrase'}-{digest(words)[:4]}"
         found = Found(words, job.out.path / "search" / name, dict(sorted(slides.items(), key=lambda x: -x[1])), hits)
         job.out.save_folder(found.folder, files_of(found, job.out.cache / "pictures"))
         return replace(job.summary(entries), found=found)
+
+
+def _searched(entry: Entry, bag: Bag) -> Selection:
+    """A search takes every stored tile, also of a sample's outlines and of a microarray."""
+    return select_tiles(entry, replace(bag, sample=None), as_whole=False)
 
 
 def _highest(scores: Floats, count: int) -> list[int]:
@@ -84,7 +94,7 @@ def _tile_at(job: Job, entry: Entry, x: float, y: float) -> tuple[Floats, tuple[
         if not job.usable([entry]):
             raise SlideError(f"{entry.id} has no features; `zsmil encode` says why.")
         bag = job.supply.bag(entry)
-        selection = select_tiles(entry, bag)
+        selection = _searched(entry, bag)
     except SlideError as error:
         raise RefusedError(f"--like: {error}") from error
     if selection.corners is None:

@@ -13,14 +13,14 @@ from zsmil_core.job import Job, Summary, check_known, start_job
 from zsmil_core.mil.labelling import with_regions
 from zsmil_core.mil.lesson import NothingToGoByError, plan_lesson
 from zsmil_core.mil.next_labels import doubt_of, most_telling
-from zsmil_core.mil.patients import joined
+from zsmil_core.mil.patients import patients_of
 from zsmil_core.results.suggestions import Suggestion, how_chosen, with_suggestions
 from zsmil_core.shared.choices import check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Floats
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, log_event
 from zsmil_core.shared.files import write_whole
-from zsmil_core.shared.names import is_missing, name_key
+from zsmil_core.shared.names import is_missing
 from zsmil_core.shared.prediction import Predictor
 from zsmil_core.shared.provenance import Box
 from zsmil_core.workflow import EvaluateOptions, announce
@@ -83,18 +83,14 @@ def _choose(
     entries, looks = zip(*looked, strict=True)
     trained = head is not None and bool(head.info.training)
     doubt = doubt_of(np.array([look.logits for look in looks], np.float64), trained=trained)
-    patients = joined([[name_key(entry.patient or "") for entry in entries], [entry.source for entry in entries]])
+    patients = patients_of(entries)
     slides, known = np.array([look.pooled for look in looks], np.float64), np.array([e.id in taken for e in entries])
     suggestions: list[Suggestion] = []
     for at in islice(most_telling(slides, doubt, known, patients), count):
-        closer = (
-            f"more doubtful than {(doubt < doubt[at]).mean():.0%} of the slides ({looks[at].about}), and "
-            if head
-            else ""
-        )
-        reason = closer + (
-            "unlike those labelled or listed before" if known.any() or suggestions else "like many others"
-        )
+        rank = (doubt < doubt[at]).mean()
+        reason = f"more doubtful than {rank:.0%} of the slides" if rank >= 0.5 else "stands for many unlabelled slides"
+        reason += f" ({looks[at].about})" if head else ""
+        reason += ", and is unlike those labelled or listed before" if known.any() or suggestions else ""
         suggestions.append(Suggestion(entries[at].id, "suggested", reason, looks[at].region))
     return suggestions
 

@@ -19,6 +19,9 @@ from zsmil_core.shared.entries import Bag, FeatureFile, Floats
 from zsmil_core.shared.errors import RefusedError, SlideError, ZsmilError, cause_of
 from zsmil_core.shared.provenance import Embedding, Imported, Space
 
+_CLASS_TOKEN_DIMS = {"virchow2": 1280}
+"""Some tools keep only the class token."""
+
 
 class Declared:
     """What `--features-from ENCODER[:unprojected|:projected]` says."""
@@ -59,7 +62,7 @@ def read_features(source: FeatureFile, declared: Declared | None, projection: Fl
             coords, side, bounds, mpp = place(source, contents.positions())
             if coords is not None and len(coords) != len(features):
                 raise ValueError(f"it has {len(features):,} tiles but {len(coords):,} positions")
-            origin = Imported(contents.tool, fingerprint, side, bounds, mpp)
+            origin = Imported(fingerprint, side, bounds, mpp)
             if projection is not None and len(projection) != features.shape[1]:
                 raise RefusedError(f"{source.path} is not unprojected: that would be {len(projection)} dimensions.")
             return Bag(_unit(features if projection is None else features @ projection), coords, origin)
@@ -75,7 +78,7 @@ def _opened(source: FeatureFile, declared: Declared | None) -> Iterator[Contents
         if path.is_dir():
             from zsmil_core.features.foreign.lazyslide import read_lazyslide
 
-            yield _checked(read_lazyslide(path, declared.names if declared else lambda _: False))
+            yield _checked(read_lazyslide(path, declared.names if declared else None))
         elif path.suffix.lower() == ".pt":
             from zsmil_core.features.foreign.torch_file import read_torch_file
 
@@ -108,13 +111,24 @@ def _checked(contents: Contents) -> Contents:
 
 def _embedding(contents: Contents, declared: Declared | None, path: Path) -> Embedding | None:
     known = catalogue.canonical_name(contents.encoder) if contents.encoder else None
-    if declared and known and contents.encoder and not declared.names(contents.encoder):
-        raise RefusedError(f"{path} says that it was made with {known}, not {declared.name}. Drop --features-from.")
+    # A tool names a model that it does not know as its user pleases, so an id or a folder may correct the name.
+    if (
+        declared
+        and contents.encoder
+        and not declared.names(contents.encoder)
+        and (known or ":" not in declared.spelling)
+    ):
+        raise RefusedError(
+            f"{path} says that it was made with {known or contents.encoder}, not {declared.name}. Leave out "
+            "--features-from, or, if that is the same model, name it as hf-hub:ID or local-dir:PATH."
+        )
     if (name := known or (declared.name if declared else contents.encoder)) is None:
         return None
-    if (row := catalogue.row_of(name)) and catalogue.has_text(name) and row.dim != contents.shape[-1]:
+    if (row := catalogue.row_of(name)) and contents.shape[-1] not in (row.dim, _CLASS_TOKEN_DIMS.get(name)):
         raise RefusedError(f"{path} has {contents.shape[-1]} dimensions, but {name} gives {row.dim}.")
     projected = declared.projected if declared else None
+    if projected is False and contents.projects:
+        raise RefusedError(f"{contents.tool} has projected the features in {path} already. Leave out :unprojected.")
     if projected is None:
         projected = contents.projects if catalogue.hides_projection(name) else True
     if projected is None:

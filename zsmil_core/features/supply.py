@@ -1,16 +1,15 @@
 """Getting features for a cohort's entries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from zsmil_core.encoders import catalogue
 from zsmil_core.encoders.encoder import Encoder
-from zsmil_core.features.importing import Declared, read_features
-from zsmil_core.shared.entries import Bag, Entry, Failure, FeatureFile, Floats
+from zsmil_core.shared.entries import Bag, Entry, Failure, Floats
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.events import Notice, OnEvent
+from zsmil_core.shared.events import OnEvent
 from zsmil_core.shared.provenance import Space
 
 
@@ -29,7 +28,7 @@ class FeatureSupply(ABC):
     def __init__(self, space: Space, encoder: Encoder | None) -> None:
         self.space, self._given_encoder = space, encoder
         self.projection: Floats | None = None
-        """Takes unprojected features to the text space. It is the encoder's, unless it is set first."""
+        """What takes the features to the text space, if they are stored outside it."""
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -57,30 +56,3 @@ class FeatureSupply(ABC):
     def bag(self, entry: Entry) -> Bag:
         """Return an entry's features. Raises `SlideError` if they are damaged."""
         return self.reader(entry)()
-
-
-class FileSupply(FeatureSupply):
-    """The source's own feature files, read where they are. `faults` are those that were found damaged, by id."""
-
-    def __init__(self, space: Space, encoder: Encoder | None, declared: Declared | None, faults: Mapping[str, str]):
-        embedding = space.embedding
-        self._unprojected = embedding is not None and not embedding.projected
-        if embedding and self._unprojected:
-            space = replace(space, embedding=replace(embedding, projected=True), dim=None)
-        super().__init__(space, encoder)
-        self._declared, self._faults = declared, faults
-
-    def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
-        if self._unprojected:
-            self.projection = self.encoder.projection() if self.projection is None else self.projection
-            on_event(Notice(f"The features are projected into the text space of {self.space.embedding}."))
-        failures = [Failure(entry.id, fault) for entry in entries if (fault := self._faults.get(entry.id))]
-        return Supplied(0, len(entries) - len(failures), failures)
-
-    def has(self, entry: Entry) -> bool:
-        return entry.id not in self._faults
-
-    def reader(self, entry: Entry) -> Callable[[], Bag]:
-        assert isinstance(entry.source, FeatureFile)
-        assert self.projection is not None or not self._unprojected
-        return partial(read_features, entry.source, self._declared, self.projection if self._unprojected else None)

@@ -8,7 +8,9 @@ from pathlib import Path
 import torch
 
 from zsmil_core.encoders.devices import pick_device
+from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.mil.anchored.building import text_head, trained_head
+from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.examples import Example
 from zsmil_core.mil.head import Head, load_head
 from zsmil_core.mil.lesson import Lesson
@@ -19,7 +21,6 @@ from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, OnEvent, counted
 from zsmil_core.shared.prediction import HeadInfo
-from zsmil_core.shared.provenance import Space
 
 
 def fit_head(
@@ -27,7 +28,7 @@ def fit_head(
     prototypes: Prototypes | None,
     examples: Sequence[Example],
     cohort: Sequence[Callable[[], Floats]],
-    space: Space,
+    supply: FeatureSupply,
     *,
     saved: Path,
     device: str,
@@ -41,19 +42,25 @@ def fit_head(
     classes, method = tuple(task.classes), design.method or "anchored"
     prompts = task.prompts if prototypes else dict.fromkeys(classes, ())
     background = tuple(task.background_kinds) if prototypes and task.has_words and method == "anchored" else ()
-    about = task.name, classes, prompts, space.embedding, space.tiling, method, None, (), design.top_k
+    about = task.name, classes, prompts, supply.space.embedding, supply.space.tiling, method, None, (), design.top_k
     info = HeadInfo(*about, start=prototypes.id if prototypes else "", background=background, negative=task.negative)
+    info = replace(info, attends_by_text=method == "anchored" and Pooler(prototypes, info.negative_index).poolings > 1)
     if prototypes and method == "zero-shot":
         return Head(
-            ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, design.top_k), info, device
+            ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, design.top_k),
+            info,
+            device,
+            supply.projection,
         )
     if prototypes and len({record.label for record in records}) < 2:
-        return Head(text_head(prototypes, info.negative_index), info, device)
+        return Head(text_head(prototypes, info.negative_index), info, device, supply.projection)
 
     info, training = replace(info, training=records), Notice(f"Training on {counted(len(examples), 'labelled bag')}.")
     if method == "anchored":
         on_event(training)
-        return Head(*trained_head(info, prototypes, examples, cohort, lesson.coverage, on_event), device)
+        return Head(
+            *trained_head(info, prototypes, examples, cohort, lesson.coverage, on_event), device, supply.projection
+        )
     recipe = design.recipe(has_text=prototypes is not None, seed=lesson.seed)
     info = replace(info, recipe=recipe)
     with suppress(RefusedError):
@@ -62,4 +69,4 @@ def fit_head(
             return head
     on_event(training)
     bags = Training(recipe, [example.features for example in examples], [classes.index(r.label) for r in records])
-    return Head(train_zs_mil(prototypes, [bags], pick_device(device), on_event)[0], info, device)
+    return Head(train_zs_mil(prototypes, [bags], pick_device(device), on_event)[0], info, device, supply.projection)

@@ -23,8 +23,11 @@ _KEY = "zsmil"
 
 
 class Head:
-    def __init__(self, module: ZeroShotHead | AnchoredHead, info: HeadInfo, device: str = "cpu") -> None:
+    def __init__(
+        self, module: ZeroShotHead | AnchoredHead, info: HeadInfo, device: str = "cpu", projection: Floats | None = None
+    ) -> None:
         self.info, self.dim = info, module.text_prototypes.shape[1]
+        self.projection = projection
         module.negative = info.negative_index
         self._one_at_a_time = Lock()  # each call already uses all cores
         self.device = pick_device(device)
@@ -45,6 +48,7 @@ class Head:
     def to_bytes(self) -> bytes:
         metadata = msgspec.json.encode({"format_version": VERSION, **msgspec.to_builtins(self.info)})
         weights = {name: tensor.cpu() for name, tensor in self.module.state_dict().items()}
+        weights |= {} if self.projection is None else {"projection": torch.tensor(self.projection).contiguous()}
         return save(weights, {_KEY: metadata.decode()})
 
 
@@ -62,12 +66,13 @@ def load_head(path: str | Path, *, device: str = "cpu") -> Head:
             w.isfinite().all() for w in weights.values()
         ):
             raise ValueError("its weights are damaged")
+        projection = weights.pop("projection").numpy() if "projection" in weights else None
         module = _module(info, weights)
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError, msgspec.DecodeError) as error:
         raise RefusedError(
             f"{path} cannot be read as a zsmil head ({cause_of(error)}). Give the head.safetensors of a run."
         ) from error
-    return Head(module, info, device)
+    return Head(module, info, device, projection)
 
 
 def _module(info: HeadInfo, weights: dict[str, torch.Tensor]) -> ZeroShotHead | AnchoredHead:

@@ -42,7 +42,7 @@ class ZeroShotHead(nn.Module):
         text, weights = self._by_text(normalize(features, dim=-1))
         evidence = weights * text
         logits = evidence.sum(0)
-        return outputs(logits, weights.mean(1), evidence, tile_probability(text, logits, self.negative))
+        return outputs(logits, weights.mean(1), evidence, heat_of(text.softmax(1), logits, self.negative))
 
     def logits(self, tiles: Tensor) -> Tensor:
         text, weights = self._by_text(tiles)
@@ -87,7 +87,7 @@ class ZsMilHead(ZeroShotHead):
         logits, alone = beside_text(trained, by_text.sum(0), self.labelled), self._classify(vectors) / pooled.norm()
         evidence = torch.where(self.labelled, attention[:, None] * (alone + logits - trained), by_text)
         if isinstance(self.aggregator, Mean):
-            heat = tile_probability(beside_text(alone, text, self.labelled), logits, self.negative)
+            heat = heat_of(beside_text(alone, text, self.labelled).softmax(1), logits, self.negative)
         else:  # the paper's picture: attention from the slide's lowest to its highest, on a log scale
             log_attention = (attention / attention.amax(0)).clamp_min(1e-30).log()
             heat = 1 - log_attention / log_attention.amin(0).clamp_max(-1e-6)
@@ -114,10 +114,11 @@ def beside_text(trained: Tensor, text: Tensor, labelled: Tensor) -> Tensor:
     return torch.where(labelled, trained - best(trained) + best(text), text)
 
 
-def tile_probability(tile_logits: Tensor, logits: Tensor, negative: int | None) -> Tensor:
-    """Return the probability that each tile alone gives to the slide's call, or in detection to any lesion."""
-    alone = tile_logits.softmax(1)
-    return alone.index_select(1, logits.argmax()[None])[:, 0] if negative is None else 1 - alone[:, negative]
+def heat_of(by_class: Tensor, logits: Tensor, negative: int | None) -> Tensor:
+    """From each tile's share for each class, return that for the slide's call, or in detection for any lesion."""
+    if negative is None:
+        return by_class.index_select(1, logits.argmax()[None])[:, 0]
+    return by_class.sum(1) - by_class[:, negative]
 
 
 def outputs(

@@ -4,7 +4,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from zsmil_core.shared.entries import Ints
+from zsmil_core.shared.entries import Entry, Ints
+from zsmil_core.shared.names import name_key
+
+
+def patients_of(entries: Sequence[Entry], *more: Sequence[Hashable]) -> Ints:
+    """Number the entries by patient. Images of one slide are one patient's, whatever their sheet says."""
+    return joined([[name_key(entry.patient or "") for entry in entries], [entry.source for entry in entries], *more])
 
 
 def joined(ties: Sequence[Sequence[Hashable]]) -> Ints:

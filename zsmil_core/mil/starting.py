@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from zsmil_core.encoders import catalogue
-from zsmil_core.features.choosing import unknown_origin
+from zsmil_core.features.file_supply import unknown_origin
 from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.mil.labelling import classes_taught
 from zsmil_core.mil.lesson import Lesson, NothingToGoByError
@@ -29,8 +29,8 @@ def choose_start(lesson: Lesson, supply: FeatureSupply, cache: Path, on_event: O
         _check_fit(ready.prototypes, Space(ready.embedding, None), supply.space)
         if ready.embedding and not embedding:
             text = f"The prototypes are of {ready.embedding}, and the features do not say what made them"
-            on_event(Notice(f"{text}. If they are not in its text space, the calls are noise.", warning=True))
-        supply.projection = ready.projection
+            way_out = "Say with --features-from, adding :unprojected for CONCH features from CLAM"
+            on_event(Notice(f"{text}. Outside its text space, the calls are noise. {way_out}.", warning=True))
         return ready.prototypes
     if not lesson.task.has_words:
         return None

@@ -8,8 +8,8 @@ from zsmil_core.shared.entries import Ints
 from zsmil_core.shared.prediction import HeadInfo, Scores
 
 COVERAGE = 0.8
-_NEARLY = 0.8
-_CLOSE = 2.0
+NEARLY, COLD = 0.8, 0.25
+CLOSE = 2.0
 """A call is close unless it is this many times as likely as the next class."""
 
 
@@ -28,7 +28,7 @@ def conformal(held_out: Reals, targets: Ints, patients: Ints, wanted: float) -> 
 
 def possible(probabilities: NDArray[np.floating], least: Reals) -> NDArray[np.bool_]:
     """Return which classes cannot be ruled out. The call never is, nor a class that is nearly as likely."""
-    return np.asarray(probabilities >= np.minimum(least, _NEARLY * probabilities.max(-1, keepdims=True)))
+    return np.asarray(probabilities >= np.minimum(least, NEARLY * probabilities.max(-1, keepdims=True)))
 
 
 def review(scores: Scores, info: HeadInfo) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -39,8 +39,10 @@ def review(scores: Scores, info: HeadInfo) -> tuple[tuple[str, ...], tuple[str, 
     reasons = []
     if len(classes) > 1:
         reasons.append(f"cannot rule out {' or '.join(classes[1:])}")
-    elif scores.probabilities[order[0]] < _CLOSE * scores.probabilities[order[1]]:
+    elif scores.probabilities[order[0]] < CLOSE * scores.probabilities[order[1]]:
         reasons.append(f"close call with {info.classes[order[1]]}")
+    if info.attends_by_text and not info.negative and scores.heat.max() < COLD:
+        reasons.append("no tissue looks like any class")
     if info.unlike_from is not None and scores.distance > info.unlike_from:
         reasons.append("unlike any labelled slide")
     return classes, tuple(reasons)

@@ -20,6 +20,8 @@ from zsmil_core.shared.events import Notice, some_of
 from zsmil_core.shared.files import CACHE, remove_partials, replacing, write_whole
 from zsmil_core.shared.names import name_key
 
+_RUNS_COMPARED = 30
+
 
 class OutFolder:
     def __init__(self, path: Path) -> None:
@@ -105,12 +107,12 @@ class OutFolder:
             write(partial)
 
     def earlier_calls(self, classes: Sequence[str]) -> dict[str, str] | None:
-        """Return the calls of these classes that were last replaced."""
-        for path in sorted(self.path.glob("history/*/predictions.csv"), reverse=True):
+        """Return each slide's last replaced call among these classes. A run may have called only some slides."""
+        calls: dict[str, str] = {}
+        for path in sorted(self.path.glob("history/*/predictions.csv"))[-_RUNS_COMPARED:]:
             with suppress(RefusedError, csv.Error):
-                if calls := read_calls(path, classes):
-                    return calls
-        return None
+                calls |= read_calls(path, classes) or {}
+        return calls or None
 
     def save_together(self, files: Mapping[str, bytes]) -> None:
         """Save files that belong together. The first is written last, so where it is, all are."""

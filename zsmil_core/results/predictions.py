@@ -11,10 +11,10 @@ from zsmil_core.shared.spreadsheet import csv_bytes, read_rows
 
 def result_of(entry: Entry, bag: Bag, scores: Scores, info: HeadInfo, trained_on: bool) -> Result:
     prediction, (possible, doubts) = info.classes[scores.probabilities.argmax()], review(scores, info)
-    if trained_on and entry.label:
-        held_out = next((own.held_out for own in info.training if own.slide_id == entry.id and own.held_out), None)
-        if other := {prediction, held_out} - {entry.label, None}:
-            doubts += (f"labelled {entry.label}, but looks like {min(map(str, other))}",)
+    own = [record for record in info.training if record.slide_id == entry.id] if trained_on else []
+    labels = {record.label for record in own if not record.outline} or {record.label for record in own}
+    if labels and (other := {prediction, *(record.held_out for record in own if record.held_out)} - labels):
+        doubts += (f"labelled {' and '.join(sorted(labels))}, but looks like {min(other)}",)
     probabilities = dict(zip(info.classes, scores.probabilities.tolist(), strict=True))
     sampled_from = len(bag.sample.all_coords) if bag.sample else None
     return Result(

@@ -17,7 +17,7 @@ def describe_head(info: HeadInfo) -> str:
         return f"{name}, from the prompts alone"
     counts = Counter(slide.label for slide in info.training)
     kind = " (slides and outlines)" if any(bag.outline for bag in info.training) else ""
-    return f"{name}, trained on {', '.join(f'{counts[name]:,} {name}' for name in info.classes)}{kind}"
+    return f"{name}, trained on {', '.join(f'{counts[name]:,} × {name}' for name in info.classes)}{kind}"
 
 
 def describe_colours(info: HeadInfo) -> str:
@@ -26,6 +26,8 @@ def describe_colours(info: HeadInfo) -> str:
             "Heatmaps show attention, relative within each slide: red is where the head looked, and need not be tumour."
         )
     what = f"anything but {info.negative}" if info.negative else "the slide's call"
+    if info.method == "anchored" and info.training and not info.attends_by_text:
+        return f"Heatmaps have one scale for all slides: red is tissue found mostly on slides labelled as {what}."
     return f"Heatmaps have one scale for all slides: red is tissue that looks like {what}."
 
 
@@ -48,6 +50,10 @@ def describe_trust(info: HeadInfo) -> Iterator[str]:
     )
     if estimate.zero_shot:
         yield f"Zero-shot on the same slides: {estimate.zero_shot}."
+    if estimate.unlabelled:
+        yield f"This head with no labels, on the same slides: {estimate.unlabelled}."
+    if (prompts := estimate.unlabelled or estimate.zero_shot) and prompts.high < 1 / len(info.classes):
+        yield "Warning: the labels contradict the prompts more often than chance would. Check that none are swapped."
     if estimate.by == "slide":
         yield "Some slides have no patient id, so this is by slide. If patients have several slides, it is too high."
     if hard := sum(slide.chosen == "suggested" for slide in slides):
@@ -65,7 +71,10 @@ def describe_trust(info: HeadInfo) -> Iterator[str]:
 def describe_score(score: Score) -> Iterator[str]:
     if score.pairs:
         right = sum(label == call for label, call in score.pairs)
-        yield f"Right on {right:,} of {counted(len(score.pairs), 'labelled slide')} from patients new to the head."
+        new = "from patients new" if score.by_patient else "new"
+        yield f"Right on {right:,} of {counted(len(score.pairs), 'labelled slide')} {new} to the head."
+        if not score.by_patient:
+            yield "Patient ids are missing. If any of these shares a patient with a training slide, that is too high."
         yield from (f"Their {_MEASURES[name]}: {figure}." for name, figure in score.measures.items())
         if score.left_out:
             yield f"Left out, as the head was trained on the slide or its patient: {some_of(score.left_out)}."

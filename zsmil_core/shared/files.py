@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,7 +24,7 @@ def replacing(
 ) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` once the block and `last_check` end without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{digest((path.name, os.getpid()))}{_PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{digest((path.name, os.getpid(), threading.get_ident()))}{_PARTIAL_SUFFIX}")
     try:
         yield partial
         if unless_same and path.is_file() and fingerprint([path]) == fingerprint([partial]):

@@ -50,6 +50,8 @@ class Estimate:
     accuracy: Figure
     """Balanced."""
     zero_shot: Figure | None
+    unlabelled: Figure | None
+    """This head with no labels, if that differs from zero-shot: it has attention from text."""
     coverage: float
     least: tuple[float, ...]
     """For each class, the probability under which it is ruled out at that coverage."""
@@ -83,6 +85,7 @@ class HeadInfo:
     start: str = ""
     """A digest of the prototypes that it started from."""
     background: tuple[str, ...] = ()
+    attends_by_text: bool = False
     negative: str | None = None
     estimate: Estimate | None = None
     unlike_from: float | None = None
@@ -114,6 +117,10 @@ class Predictor(Protocol):
     @property
     def dim(self) -> int:
         """The dimensions of the features that it takes."""
+
+    @property
+    def projection(self) -> Floats | None:
+        """What took its training features to the text space, so that more like them need no model."""
 
     @property
     def id(self) -> str:

@@ -139,7 +139,6 @@ class Origin:
 class Imported:
     """What is known of the features in another tool's file."""
 
-    tool: str
     fingerprint: str
     """Of the features themselves."""
     side_level0: int
@@ -169,3 +168,14 @@ class Space:
     def __str__(self) -> str:
         parts = self.embedding or "an unknown encoder", self.tiling, self.dim and f"{self.dim} dimensions"
         return ", ".join(str(part) for part in parts if part)
+
+
+def check_match(spaces: dict[str, Space | None]) -> None:
+    known = [(name, space) for name, space in spaces.items() if space]
+    for number, (name, space) in enumerate(known):
+        for other_name, other in known[:number]:
+            if not space.agrees_with(other):
+                raise RefusedError(
+                    f"Encoder, tiling and dimensions must match, but these differ. From {other_name}: {other}. "
+                    f"From {name}: {space}. Leave out what differs, or encode the slides again."
+                )

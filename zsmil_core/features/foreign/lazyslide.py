@@ -14,7 +14,7 @@ from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.provenance import Box
 
 
-def read_lazyslide(path: Path, is_wanted: Callable[[str], bool]) -> Contents:
+def read_lazyslide(path: Path, is_wanted: Callable[[str], bool] | None) -> Contents:
     """`is_wanted` chooses among several tables, by their names or their models'."""
     root: Any = zarr.open_group(path, mode="r", use_consolidated=False)
     specs, slide = root.attrs["tile_spec"], root.attrs.get("slide_properties", {})
@@ -23,9 +23,9 @@ def read_lazyslide(path: Path, is_wanted: Callable[[str], bool]) -> Contents:
     if not tables:
         raise ValueError("it holds no table of tile features")
     models = {name: name.removesuffix(f"_{key}") for name, (_, key) in tables.items()}
-    chosen = [name for name in tables if is_wanted(name) or is_wanted(models[name])] or list(tables)
+    chosen = [name for name in tables if is_wanted and (is_wanted(name) or is_wanted(models[name]))] or list(tables)
     if len(chosen) > 1:
-        raise RefusedError(f"{path} has the tables {', '.join(chosen)}. Name one with --features-from.")
+        raise RefusedError(f"{path} has the tables {', '.join(chosen)}. Name one of these with --features-from.")
     (table, key), model = tables[chosen[0]], models[chosen[0]]
     spec = specs[key]
 
@@ -44,6 +44,7 @@ def read_lazyslide(path: Path, is_wanted: Callable[[str], bool]) -> Contents:
     if "obs/tile_id" not in table:
         raise ValueError("its table was not written to the end")
     mpp = spec.get("mpp") or (slide.get("mpp") or 0) * spec.get("base_downsample", 0)
+    model = chosen[0] if is_wanted and not is_wanted(model) and is_wanted(chosen[0]) else model
     encoder, projects = model.removesuffix("_vision"), not model.endswith("_vision")
     features = table["X"]
     return Contents(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from zsmil_core.mil.anchored.kinds import kinds_of_tissue
 from zsmil_core.mil.anchored.learning import learn
 from zsmil_core.mil.anchored.network import EVEN, TEXT, AnchoredHead
 from zsmil_core.mil.anchored.pooling import Pooled, Pooler, population_of
@@ -25,6 +26,7 @@ from zsmil_core.shared.prediction import Estimate, HeadInfo
 
 _UNLIKE_MARGIN = 1.25
 _WARM_MARGIN = 2.0
+_SAMPLED_TILES = 20_000
 
 
 def text_head(prototypes: Prototypes, negative: int | None) -> AnchoredHead:
@@ -45,7 +47,8 @@ def trained_head(
 ) -> tuple[AnchoredHead, HeadInfo]:
     """`cohort` are whole slides, whose labels are not used. `info.training` describes the `examples`."""
     records, pool = info.training, Pooler(prototypes, info.negative_index)
-    bags, slides, peaks = _pool_examples(examples, pool)
+    pooled, slides = _pool_examples(examples, pool)
+    bags = np.array([one.vectors for one in pooled], np.float64)
     population = population_of(_pool_cohort(cohort, pool, on_event))
     taught, targets = np.unique([info.classes.index(record.label) for record in records], return_inverse=True)
     patients = joined([[name_key(r.patient or "") for r in records], [r.fingerprint for r in records]])
@@ -58,25 +61,27 @@ def trained_head(
     seen /= np.linalg.norm(seen, axis=1, keepdims=True)
     info = replace(info, unlike_from=_unlike_from(seen, patients[first]))
     if learnt.held_out is not None and len(taught) == len(info.classes):
-        by_text = None if text is None else bags[whole, EVEN] @ text.T
+        by_text = None if text is None else bags[whole] @ text.T
         info = _with_estimate(info, whole, learnt.held_out, by_text, targets[whole], patients[whole], coverage)
     # If the prompts take the labelled lesions for background, heat starts lower, or every heatmap would be cold.
-    lesions = [peak for peak, record in zip(peaks, records, strict=True) if record.label != info.negative]
+    lesions = [one.highest_odds for one, record in zip(pooled, records, strict=True) if record.label != info.negative]
     warm_from = min(0.0, float(np.median(lesions)) - _WARM_MARGIN)
     start = prototypes or Prototypes(np.zeros((len(taught), bags.shape[2]), np.float32), PAPERS_LOGIT_SCALE)
-    return _head(start, info.negative_index, learnt.classifier, taught, seen, warm_from), info
+    kinds = None
+    if pool.poolings == 1 and len(taught) == len(info.classes):
+        kinds = kinds_of_tissue([one.sample for one in pooled], targets, len(taught))
+    return _head(start, info.negative_index, learnt.classifier, taught, seen, warm_from, kinds), info
 
 
-def _pool_examples(examples: Sequence[Example], pool: Pooler) -> tuple[Reals, Reals, list[float]]:
-    """Return each example's vectors, those of its whole slide, and its highest log-odds of foreground."""
-    bags, slides, peaks = [], {}, []
+def _pool_examples(examples: Sequence[Example], pool: Pooler) -> tuple[list[Pooled], Reals]:
+    """Return each example pooled, and the vectors of its whole slide."""
+    bags, slides, tiles = [], {}, max(8, _SAMPLED_TILES // len(examples))
     for example in examples:
         pooled, name = pool(example.features()), example.record.slide_id
         if name not in slides:
             slides[name] = (pool(example.slide()) if example.record.outline else pooled).vectors
-        bags.append(pooled.vectors)
-        peaks.append(pooled.highest_odds)
-    return np.array(bags, np.float64), np.array([slides[e.record.slide_id] for e in examples], np.float64), peaks
+        bags.append(replace(pooled, sample=pooled.sample[:: -(-len(pooled.sample) // tiles)].copy()))
+    return bags, np.array([slides[example.record.slide_id] for example in examples], np.float64)
 
 
 def _pool_cohort(cohort: Sequence[Callable[[], Floats]], pool: Pooler, on_event: OnEvent) -> Iterator[Pooled]:
@@ -103,18 +108,29 @@ def _with_estimate(
         replace(record, held_out=info.classes[calls[at]]) if at in calls else record
         for at, record in enumerate(info.training)
     )
-    accuracy, zero_shot = (
-        None if scores is None else figure_of(balanced_accuracy, scores, targets, patients.tolist())
-        for scores in (held_out, by_text)
+    accuracy, *untrained = (
+        figure_of(balanced_accuracy, scores, targets, patients.tolist())
+        for scores in (
+            held_out,
+            *([] if by_text is None else by_text.transpose(1, 0, 2)[[EVEN, TEXT][: by_text.shape[1]]]),
+        )
     )
-    assert accuracy is not None
+    zero_shot, unlabelled = (*untrained, None, None)[:2]
     level, least = conformal(held_out, targets, patients, coverage)
     by = "patient" if all(records[at].patient for at in whole) else "slide"
-    return replace(info, training=records, estimate=Estimate(by, accuracy, zero_shot, level, tuple(least.tolist())))
+    return replace(
+        info, training=records, estimate=Estimate(by, accuracy, zero_shot, unlabelled, level, tuple(least.tolist()))
+    )
 
 
 def _head(
-    start: Prototypes, negative: int | None, classifier: Linear, taught: Ints, seen: Reals, warm_from: float
+    start: Prototypes,
+    negative: int | None,
+    classifier: Linear,
+    taught: Ints,
+    seen: Reals,
+    warm_from: float,
+    kinds: tuple[Floats, Reals] | None = None,
 ) -> AnchoredHead:
     (classes, dim), poolings = start.vectors.shape, len(classifier.shares)
     weight, bias = np.zeros((poolings, classes, dim)), np.zeros((poolings, classes))
@@ -128,6 +144,8 @@ def _head(
         "bias": bias,
         "seen": seen,
         "warm_from": warm_from,
+        "kinds": kinds[0] if kinds else np.zeros((0, dim)),
+        "kind_heat": kinds[1] if kinds else np.zeros((0, classes)),
     }
     tensors = {name: torch.tensor(array, dtype=torch.float32) for name, array in arrays.items()}
     return AnchoredHead(tensors | {"labelled": torch.from_numpy(np.isin(np.arange(classes), taught))}, negative)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from zsmil_core.mil.networks import Outputs, beside_text, outputs, tile_probability
+from zsmil_core.mil.networks import Outputs, beside_text, heat_of, outputs
 
 EVEN, TEXT, SHARPEST = range(3)
 """The poolings: all tiles alike; by the probability of not being background; the slide's least background-like."""
@@ -50,6 +50,10 @@ class AnchoredHead(nn.Module):
     """[slides, dim]: the labelled slides, pooled and of unit length."""
     warm_from: Tensor
     """The log-odds of foreground at which a tile is half as hot as it can be."""
+    kinds: Tensor
+    """[kinds, dim]: kinds of tissue, which give the heat where text cannot. There may be none."""
+    kind_heat: Tensor
+    """[kinds, classes]"""
 
     def __init__(self, tensors: dict[str, Tensor], negative: int | None) -> None:
         super().__init__()
@@ -63,6 +67,8 @@ class AnchoredHead(nn.Module):
             "labelled",
             "seen",
             "warm_from",
+            "kinds",
+            "kind_heat",
         ):
             self.register_buffer(name, tensors[name].contiguous())
         prototypes, scale = tensors["text_prototypes"], float(tensors["logit_scale"])
@@ -83,7 +89,10 @@ class AnchoredHead(nn.Module):
         evidence = (weights.T[:, :, None] * trained).sum(1)
         logits = beside_text(evidence.sum(0), by_text.sum(0), self.labelled)
         evidence = torch.where(self.labelled, evidence + attention[:, None] * (logits - evidence.sum(0)), by_text)
-        alone = tile_probability(beside_text(trained.sum(1), text, self.labelled), logits, self.negative)
+        alone = heat_of(beside_text(trained.sum(1), text, self.labelled).softmax(1), logits, self.negative)
         pooled = normalize((attention / lengths[:, 0])[None] @ features, dim=1)
         distance = torch.linalg.vector_norm(self.seen - pooled, dim=1).amin(0)
-        return outputs(logits, attention, evidence, (odds - self.warm_from).sigmoid() * alone, distance)
+        heat = (odds - self.warm_from).sigmoid() * alone
+        if len(self.kinds):
+            heat = heat_of(self.kind_heat[(features @ self.kinds.T).argmax(1)], logits, self.negative)
+        return outputs(logits, attention, evidence, heat, distance)

@@ -24,7 +24,7 @@ class Pooled:
     """[poolings, dim]"""
     highest_odds: float
     sample: Floats
-    """Some tiles, drawn by attention, less their mean."""
+    """Some tiles, drawn by attention."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class Pooler:
             weights, odds = torch.full((1, len(tiles)), 1 / len(tiles)), torch.zeros(1)
         vectors, by_text, count = weights @ tiles, min(TEXT, len(weights) - 1), min(len(tiles), _SAMPLED_TILES)
         rows = torch.searchsorted(weights[by_text].cumsum(0), (torch.arange(count) + 0.5) / count)
-        sample = tiles[rows.clamp_max(len(tiles) - 1)] - vectors[by_text]
+        sample = tiles[rows.clamp_max(len(tiles) - 1)]
         return Pooled(vectors.numpy(), float(odds.max()), sample.numpy())
 
 
 def population_of(slides: Iterable[Pooled]) -> Population:
     vectors, within = [], torch.zeros(())
     for slide in slides:
-        sample = torch.from_numpy(slide.sample)
+        sample = torch.from_numpy(slide.sample - slide.sample.mean(0))
         vectors.append(slide.vectors)
         within = within + sample.T @ sample
     return Population(np.array(vectors, np.float64), within.double().numpy())

@@ -20,8 +20,9 @@ _SHARES = 0.02, 0.1, 0.2, 0.35, 0.5, 0.75
 """How much of what the text leaves unexplained a correction can explain."""
 _THRESHOLD_ERRORS = 0.1, 1.0
 """How far off the prompts' own threshold is, in standard deviations of the text score."""
-_IMBALANCE = 0.35
-"""How far the cohort's mean may lie from the midpoint of the classes, as a share of the way to a class."""
+_IMBALANCES = (0.3, 0.6), (1.5, 0.4)
+"""How far the cohort's mean may lie from the classes' midpoint, as a share of the way to a class, with the chance of
+that. The second is for a cohort that is nearly all of one class."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ def _prior(slides: Reals, contrasts: Reals, emphasis: Reals, chance: float) -> P
     centred = slides - centre
     text = emphasis @ contrasts / _size(centred @ emphasis @ contrasts)
     basis = emphasis / _size(np.linalg.norm(centred @ emphasis, axis=1))
-    trust, share, error = np.array(list(product(_TRUSTS, _SHARES, _THRESHOLD_ERRORS))).T
+    hypotheses = product(_TRUSTS, _SHARES, _THRESHOLD_ERRORS, _IMBALANCES)
+    trust, share, error, imbalance, imbalance_chance = np.array([(*others, *last) for *others, last in hypotheses]).T
     log_odds = np.log(trust)
     if not contrasts.any():  # without text, a correction must explain all that both would have
         trust, share, error = 0 * trust, trust**2 + share * (1 - trust**2), error + 1e6
@@ -70,15 +72,15 @@ def _prior(slides: Reals, contrasts: Reals, emphasis: Reals, chance: float) -> P
     skew = ((centred @ text) ** 3).mean(0).clip(-1, 1) * len(slides) / (len(slides) + 40)
     by_cohort, cohort_variance = (
         -0.5 * (1 - noise)[:, None] * skew,
-        (_IMBALANCE**2 + 1 / len(slides)) * (1 - noise) ** 2,
+        (imbalance**2 + 1 / len(slides)) * (1 - noise) ** 2,
     )
     # The threshold that the prompts imply is the other.
     by_text = np.outer(trust, centre @ contrasts / _size(centred @ contrasts))
     text_variance = (np.maximum(trust, 1e-3) * error) ** 2
     variance = cohort_variance + text_variance
     fit = -0.5 * (classes - 1) * (((by_text - by_cohort) ** 2).mean(1) / variance + np.log(variance))
-    pairs = fit.reshape(-1, len(_THRESHOLD_ERRORS))
-    log_odds += np.log(chance) + (pairs - np.logaddexp.reduce(pairs, 1, keepdims=True)).ravel()
+    offsets = (fit + np.log(imbalance_chance)).reshape(len(_TRUSTS) * len(_SHARES), -1)
+    log_odds += np.log(chance) + (offsets - np.logaddexp.reduce(offsets, 1, keepdims=True)).ravel()
     offset = (by_text * cohort_variance[:, None] + by_cohort * text_variance[:, None]) / variance[:, None]
     return Prior(
         centre, text, basis, log_odds, trust, correction, noise, offset, cohort_variance * text_variance / variance

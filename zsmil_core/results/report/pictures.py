@@ -43,7 +43,8 @@ class Pictures:
             known |= zip(missing, map(_jpeg, self._read(slide, origin, whole in missing, corners)), strict=False)
             used = {name: known.pop(name) for name in names if name in known}
             known = dict(list(known.items())[-_REMEMBERED:]) | used
-            write_whole(path, msgspec.msgpack.encode(known))
+            with suppress(OSError):  # on Windows, a thread with another image of this slide may have it open
+                write_whole(path, msgspec.msgpack.encode(known))
         return data_url(known.get(whole), "jpeg"), [data_url(known.get(name), "jpeg") for name in tiles]
 
     def _read(self, slide: Slide, origin: Origin | Imported, whole: bool, corners: Ints) -> Sequence[Pixels]:

@@ -39,7 +39,7 @@ class Report:
 
         if len(self._entries) > MOST_PICTURED and not result.needs_review:
             return None
-        return slide_view(entry, bag, selection, scores, self._pictures, self._shown)
+        return slide_view(entry, bag, selection, scores, self._head.info.negative, self._pictures, self._shown)
 
     def note(self, entry: Entry, bag: Bag) -> None:
         if isinstance(bag.origin, Origin) and bag.origin.scan.warnings:
@@ -74,7 +74,11 @@ class Report:
             "levels": LEVELS,
             "hasEarlier": earlier is not None,
             "rows": [self._row(entry, outcomes[entry.id], earlier or {}) for entry in self._entries],
-            "methods": methods_text(info, self._head.id),
+            "methods": methods_text(
+                info,
+                self._head.id,
+                sampled=sum(isinstance(o, Result) and bool(o.sampled_from) for o in outcomes.values()),
+            ),
             "prompts": {name: prompts for name, prompts in info.prompts.items() if prompts},
             "background": info.background,
         }

@@ -17,7 +17,7 @@ HOT = 0.5
 
 
 def slide_view(
-    entry: Entry, bag: Bag, selection: Selection, scores: Scores, pictures: Pictures, shown: int
+    entry: Entry, bag: Bag, selection: Selection, scores: Scores, negative: str | None, pictures: Pictures, shown: int
 ) -> dict[str, Any]:
     """`shown` is how many tiles are pictured for the call, and how many against."""
     assert bag.coords is not None
@@ -40,7 +40,7 @@ def slide_view(
             {"at": corners[row].tolist(), "share": round(float(evidence[row]) / total, 6), "picture": picture}
             for row, picture in zip(telling, tiles, strict=True)
         ],
-        "outlines": _outlines(entry, corners + side / 2, scores, max(frame[2:]) / 1000),
+        "outlines": _outlines(entry, negative, corners + side / 2, scores, max(frame[2:]) / 1000),
     }
 
 
@@ -59,12 +59,15 @@ def _frame(entry: Entry, bag: Bag, corners: Ints) -> tuple[list[float], list[flo
     return [*points.min(0).tolist(), *np.ptp(points, axis=0).tolist()], placing
 
 
-def _outlines(entry: Entry, centres: np.ndarray, scores: Scores, tolerance: float) -> dict[str, Any] | None:
+def _outlines(
+    entry: Entry, negative: str | None, centres: np.ndarray, scores: Scores, tolerance: float
+) -> dict[str, Any] | None:
     """Return the outlines of lesions, and how well the hot tiles match them."""
     shapes = [
         region.shape
         for region in entry.regions or ()
-        if region.shape is not None and (region.label or name_key(" ".join(region.names[:1])) in ("tumor", "tumour"))
+        if region.shape is not None
+        and (region.label not in (None, negative) or name_key(" ".join(region.names[:1])) in ("tumor", "tumour"))
     ]
     if not shapes:
         return None

@@ -93,13 +93,14 @@ function redraw() {
   context.fillRect(0, 0, 2 * width + 20, height + 60);
   drawPanel(context, 0, scale, { outline: true });
   drawPanel(context, width + 20, scale, { layer: number, fade });
+  const sample = shown.row.sampledFrom ? ` (a sample of ${shown.row.tiles} tiles)` : "";
   const { dice, area, attention } = view.outlines;
   context.fillStyle = "black";
   context.font = "32px sans-serif";
   context.fillText("A  Outline", 0, height + 42, width);
-  context.fillText(`B  ${layer.name}${number ? "" : `, Dice ${dice.toFixed(2)}`}`, width + 20, height + 42, width);
+  context.fillText(`B  ${layer.name}${number ? "" : `, Dice ${dice.toFixed(2)}`}${sample}`, width + 20, height + 42, width);
   $("overlap").textContent =
-    `Overlap of the hot tiles with the outline: Dice ${dice.toFixed(2)}. The outline holds ${percent(area)} of the ` +
+    `Overlap of the hot tiles with the outline: Dice ${dice.toFixed(2)}${sample}. The outline holds ${percent(area)} of the ` +
     `tiles and ${percent(attention)} of the attention.${shown.row.trained ? " The head was trained on this slide." : ""}`;
 }
 
