@@ -106,7 +106,7 @@ def max_tiles(given):
 
 
 def suggest(given):
-    """Each draw holds out 30% of the slides, and labels 8 and then 8 more of the rest."""
+    """Each draw holds out 30% of the slides, and labels 8 and then 8 more of the rest. Random is a mean of three."""
     figures, rng = defaultdict(list), np.random.default_rng(0)
     for draw in range(DRAWS):
         folder = given.folders[draw % len(given.folders)]
@@ -119,10 +119,12 @@ def suggest(given):
                 named = zsmil.suggest(labelled_only(cohort, chosen, set(ids)), **options).suggestions
                 chosen = chosen | {one.slide_id for one in named}
                 labelled["suggested", len(chosen)] = chosen
-            for key, some in (labelled | {("random", count): set(ids[:count]) for count in (8, 16, 32)}).items():
-                head = zsmil.train(labelled_only(cohort, some, set(ids)), **options).head
-                calls = [head.info.classes[head(bag).probabilities.argmax()] for bag in held_out]
-                figures[key].append(100 * balanced_accuracy_score([entry.label for entry in test], calls))
+            sets = {key: [some] for key, some in labelled.items()}
+            sets |= {("random", count): [set(rng.permutation(ids)[:count]) for _ in range(3)] for count in (8, 16, 32)}
+            for key, tries in sets.items():
+                heads = (zsmil.train(labelled_only(cohort, some, set(ids)), **options).head for some in tries)
+                calls = ([head.info.classes[head(bag).probabilities.argmax()] for bag in held_out] for head in heads)
+                figures[key].append(100 * np.mean([balanced_accuracy_score([e.label for e in test], c) for c in calls]))
     print(*(f"{kind} {count}: {np.mean(values):.1f}" for (kind, count), values in figures.items()))
     for count, other in ((8, 8), (16, 16), (16, 32)):
         gains = np.subtract(figures["suggested", count], figures["random", other])

@@ -52,5 +52,5 @@ def _hub() -> str:
     try:
         get_hf_file_metadata(hf_hub_url("timm/resnet18.a1_in1k", "config.json"), timeout=5)
     except Exception:  # the hub's client and its transport share no base class
-        return "cannot be reached. Models that were used before still work; for others, give --encoder local-dir:PATH."
+        return "cannot be reached. Models that were used before still work; for others, give --weights PATH."
     return "can be reached"

@@ -17,6 +17,7 @@ def blocks(page, language):
 def test_the_python_examples(slides, encoder, tmp_path, monkeypatch, capsys):
     shutil.copytree(encoder.removeprefix("local-dir:"), tmp_path / "model")
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "all-labels.csv").write_text("slide_id,label\na,LUAD\nb,LUSC\nc,LUAD\nd,LUSC\n")
     exec("\n".join(blocks("python.md", "python")[:-1]), {})
     assert re.search(r"^d LU(AD|SC) ", capsys.readouterr().out, re.MULTILINE)
 
@@ -34,3 +35,15 @@ def test_the_example_sheet_and_task(zsmil_cli, slides, encoder, tmp_path):
     task.write_text(blocks("usage.md", "yaml")[0])
     zsmil_cli("run", slides, "--labels", sheet, "--task", task, "--encoder", encoder, "--out", tmp_path / "out")
     assert [row["label"] for row in reference.predictions(tmp_path / "out").values()] == ["LUAD", "LUSC", "", ""]
+
+
+def test_links_lead_to_pages_and_headings_that_exist():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / (path or page.name)
+            assert target.exists(), (page, path)
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if heading else [""]
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
+                page,
+                heading,
+            )

@@ -30,7 +30,7 @@ TEMPLATES = (
 class Task:
     """`classes` maps each class to its descriptions. Each description fills the `{}` of each template.
 
-    If no class has any, they start from the means of their labelled tiles. `name` keeps one task's calls apart from
+    If no class has any, they are learnt from their labelled tiles alone. `name` keeps one task's calls apart from
     another's in a QuPath project, and is by default made of the classes. `background` describes tissue that is none
     of the classes, and `negative` names the class that is the absence of the others. With no `background`, a general
     one is used, and a class called normal or benign is the negative.
