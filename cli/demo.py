@@ -22,7 +22,9 @@ def run_demo(out: Path, on_event: OnEvent) -> tuple[zsmil.Summary, tuple[str, ..
     cohort, folder = zsmil.read_cohort(inputs.slides, labels=inputs.labels), out / "qupath-project"
     try:
         if not folder.exists():
-            make_project(folder, {e.source.path: {"label": e.label} if e.label else {} for e in cohort.entries})
+            make_project(
+                folder, {Path(str(e.source.path)): {"label": e.label} if e.label else {} for e in cohort.entries}
+            )
     except NoQuPathError:
         sinks, to_see = [], f"open a slide from {inputs.slides} in QuPath and drop its .geojson file on it"
     else:

@@ -19,7 +19,7 @@ from zsmil_core.slides.formats import is_ome, slide_id
 def entries_of(images: Sequence[Image], locator: Locator) -> dict[int, Entry]:
     """Return each image's entry by its number in the project. One that cannot be mapped or found has a `fault`."""
     entries = {}
-    recorded: dict[Path, set[str]] = {}
+    recorded: dict[object, set[str]] = {}
     for image, entry_id in zip(images, _ids(images), strict=True):
         metadata = {key: value for key, value in image.metadata.items() if value and not key.startswith(PREFIX)}
         uri = innermost_uri(image.builder)

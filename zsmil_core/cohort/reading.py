@@ -6,6 +6,7 @@ from pathlib import Path
 
 from zsmil_core.cohort.annotations import annotate_cohort
 from zsmil_core.cohort.barcodes import with_patients_and_sites
+from zsmil_core.cohort.buckets import is_url, read_bucket
 from zsmil_core.cohort.folders import read_folder
 from zsmil_core.cohort.labels import label_from_metadata, label_from_sheet
 from zsmil_core.shared.entries import Cohort, Entry
@@ -33,7 +34,10 @@ def read_cohort(
     of slides that state none, or an impossible one. `where` keeps the entries whose row or metadata has each
     `KEY=VALUE`; values given for one key are alternatives.
     """
-    cohort = source if isinstance(source, Cohort) else read_folder(Path(source), Path(slides) if slides else None)
+    if is_url(source):
+        cohort = read_bucket(str(source))
+    else:
+        cohort = source if isinstance(source, Cohort) else read_folder(Path(source), Path(slides) if slides else None)
     conditions = [where] if isinstance(where, str) else where
     if slide_mpp is not None:
         if not is_possible(slide_mpp):

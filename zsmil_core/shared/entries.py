@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,17 +14,20 @@ from zsmil_core.shared.view import View
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
+    from upath import UPath
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Pixels = NDArray[np.uint8]
+Location: TypeAlias = "Path | UPath"
+"""On a disk, or in object storage."""
 
 
 @dataclass(frozen=True)
 class Slide:
     """A slide file, or a folder of DICOM files, with what the user says of its pixel size."""
 
-    path: Path
+    path: Location
     mpp: float | None = None
     """Overrides the file's own pixel size."""
     fallback_mpp: float | None = None
