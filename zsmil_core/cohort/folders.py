@@ -1,12 +1,12 @@
 """Slides or feature files in a folder, as entries."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from zsmil_core.cohort.feature_files import feature_entries, is_store
-from zsmil_core.shared.entries import Cohort, Entry, FeatureFile, Slide
+from zsmil_core.shared.entries import Cohort, Entry, FeatureFile, Location, Slide
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
 from zsmil_core.shared.files import CACHE
@@ -25,7 +25,7 @@ def read_folder(source: Path, slides: Path | None = None) -> Cohort:
     files = list(files_under(source)) if is_folder else [source]
     if source.suffix == ".qpproj":
         raise RefusedError(f"{source} is a QuPath project. Open it with qupath_plugin.Project, and give its cohort.")
-    entries = [] if slides else list(_slides(files))
+    entries = [] if slides else list(slide_entries(files))
     if entries:
         rest = set(files) - {entry.source.path for entry in entries}
         notices = _passed_over(sorted(file for file in rest if file.suffix.lower() in _PICTURES), "in no slide format")
@@ -59,9 +59,9 @@ def _passed_over(files: list[Path], kind: str) -> tuple[Notice, ...]:
 def _with_slides(
     entries: list[Entry], folder: Path, notices: tuple[Notice, ...]
 ) -> tuple[list[Entry], tuple[Notice, ...]]:
-    slides = list(_slides(list(files_under(folder)))) if folder.is_dir() else []
+    slides = list(slide_entries(list(files_under(folder)))) if folder.is_dir() else []
     check_ids(slides)
-    paths = {name_key(slide.id): slide.source.path for slide in slides}
+    paths = {name_key(slide.id): Path(str(slide.source.path)) for slide in slides}
     missing = [entry.id for entry in entries if name_key(entry.id) not in paths]
     if len(missing) == len(entries):
         raise RefusedError(f"--slides {folder} holds no slide named as the features are, such as {missing[0]}.")
@@ -112,9 +112,9 @@ def files_under(source: Path) -> Iterator[Path]:
                 folders.append(name)
 
 
-def _slides(files: list[Path]) -> Iterator[Entry]:
+def slide_entries(files: Sequence[Location]) -> Iterator[Entry]:
     yield from (Entry(file.stem, Slide(file)) for file in picture_slides(files))
-    dicom: dict[Path, list[Path]] = {}
+    dicom: dict[Location, list[Location]] = {}
     for file in files:
         if is_dicom(file):
             dicom.setdefault(file.parent, []).append(file)

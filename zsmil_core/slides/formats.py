@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from zsmil_core.shared.entries import Location
+
 FOR_QUPATH = (".vsi", ".czi")
 UNSUPPORTED = (*FOR_QUPATH, ".isyntax", ".sdpc", ".kfb")
 """Slides that get a row and a reason, so that none is dropped in silence."""
 
-EXTENSIONS = (
-    *(".ome.tiff", ".ome.tif", ".ome.btf", ".tiff", ".tif", ".btf", ".qptiff"),
-    *(".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".svslide", ".dcm"),
-    *UNSUPPORTED,
-)
+REMOTE = (".ome.tiff", ".ome.tif", ".ome.btf", ".tiff", ".tif", ".btf", ".qptiff", ".svs", ".ndpi")
+"""Slides that can be read by byte range, in object storage."""
+
+EXTENSIONS = (*REMOTE, ".scn", ".bif", ".mrxs", ".svslide", ".dcm", *UNSUPPORTED)
 PICTURES = (".png", ".jpg", ".jpeg")
 _FEATURES = (".h5", ".pt", ".zarr")
 
@@ -22,7 +23,7 @@ def slide_id(name: str, *, pictures: bool = False) -> str | None:
     return next((name[: -len(ending)] for ending in endings if name.lower().endswith(ending)), None)
 
 
-def picture_slides(files: Sequence[Path]) -> list[Path]:
+def picture_slides(files: Sequence[Location]) -> list[Location]:
     """Return the PNG and JPEG files that are slides. Beside other slides or features, they are only thumbnails."""
     for file in files:
         if slide_id(file.name) or file.suffix.lower() in _FEATURES or ".zarr/" in file.as_posix().lower():
@@ -30,7 +31,7 @@ def picture_slides(files: Sequence[Path]) -> list[Path]:
     return list(filter(is_picture, files))
 
 
-def is_picture(path: Path) -> bool:
+def is_picture(path: Location) -> bool:
     return path.suffix.lower() in PICTURES
 
 
@@ -42,7 +43,7 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "__MACOSX"))
 
 
-def is_dicom(path: Path) -> bool:
+def is_dicom(path: Location) -> bool:
     return path.suffix.lower() == ".dcm"
 
 

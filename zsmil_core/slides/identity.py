@@ -4,25 +4,37 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from zsmil_core.shared.entries import Slide
+from zsmil_core.shared.entries import Location, Slide
 from zsmil_core.shared.files import digest, fingerprint, write_whole
 from zsmil_core.slides.formats import files_of
+from zsmil_core.slides.remote import identity_of
 
 
-def size_bytes(path: Path) -> int:
-    return sum(file.stat().st_size for file in files_of(path))
+def size_bytes(path: Location) -> int:
+    return sum(file.stat().st_size for file in files_of(path)) if isinstance(path, Path) else identity_of(path)[0]
 
 
 @dataclass(frozen=True)
 class Fingerprints:
     """Fingerprints of slides, remembered in `folder` for as long as the file system shows no change."""
 
-    folder: Path
+    folder: Path | None
 
     def of(self, slide: Slide) -> str:
-        files = files_of(slide.path)
+        whole = self._of_files(files_of(slide.path)) if isinstance(slide.path, Path) else identity_of(slide.path)[1]
+        return whole + (f"#{slide.series}" if slide.series else "")
+
+    def absolute(self) -> "Fingerprints":
+        return Fingerprints(self.folder and self.folder.absolute())
+
+    def is_at_hand(self) -> bool:
+        return self.folder is not None and self.folder.parent.is_dir()
+
+    def _of_files(self, files: list[Path]) -> str:
+        if self.folder is None:
+            return fingerprint(files)
         states = [(os.fsencode(file.resolve()), file.stat()) for file in files]
         memo = self.folder / digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states])
         if not memo.exists():
             write_whole(memo, fingerprint(files).encode())
-        return memo.read_text() + (f"#{slide.series}" if slide.series else "")
+        return memo.read_text()

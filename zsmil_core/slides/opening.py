@@ -4,28 +4,36 @@ import shlex
 import stat
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from openslide import OpenSlide, OpenSlideError
+from tifffile import TiffFile
 
+from zsmil_core.shared.entries import Location
 from zsmil_core.shared.errors import SlideError, cause_of
-from zsmil_core.slides.formats import FOR_QUPATH, UNSUPPORTED, data_folder, is_dicom, is_picture
+from zsmil_core.slides.formats import FOR_QUPATH, REMOTE, UNSUPPORTED, data_folder, is_dicom, is_picture
 from zsmil_core.slides.openslide_reader import OpenSlideReader
 from zsmil_core.slides.pixel_size import is_believable
 from zsmil_core.slides.plain_reader import PlainReader
 from zsmil_core.slides.reader import Reader
+from zsmil_core.slides.remote import RemoteFile
 from zsmil_core.slides.tiff_reader import TiffReader
+
+if TYPE_CHECKING:
+    from upath import UPath
 
 _PLAIN_TIFFS = (None, "aperio", "generic-tiff", "hamamatsu", "philips")
 """OpenSlide's names for files whose pages are the picture as it stands. Ventana and Trestle tiles overlap, and Leica
 places its images on a canvas: read as plain TIFF, they come out shifted with no error."""
+_NEEDS_A_FILE = "{} can only be read from a local file. Copy it to a disk, and give that."
 
 
-def open_slide(path: Path, series: int | None = None) -> Reader:
+def open_slide(path: Location, series: int | None = None) -> Reader:
     """Return the reader that suits the file. Raises `SlideError`."""
-    if path.suffix.lower() in UNSUPPORTED:
+    if isinstance(path, Path) and path.suffix.lower() in UNSUPPORTED:
         raise SlideError(f"{path.suffix[1:].upper()} files cannot be read. {_how_to_convert(path)}")
     try:
-        return _open(path, series)
+        return _open(path, series) if isinstance(path, Path) else _open_remote(path, series)
     except SlideError:
         raise
     except Exception as error:  # on a malformed file, the libraries raise whatever the fault happens to cause
@@ -61,6 +69,35 @@ def _open_tiff(path: Path, series: int | None, vendor: str | None) -> Reader:
         with suppress(OpenSlideError), closing(OpenSlideReader(path)) as other:
             reader.stated_mpp = other.stated_mpp or reader.stated_mpp
     return reader
+
+
+def _open_remote(path: "UPath", series: int | None) -> Reader:
+    """OpenSlide takes only paths, so whatever needs it is refused."""
+    if not path.name.lower().endswith(REMOTE):
+        raise SlideError(_NEEDS_A_FILE.format("this format"))
+    file = RemoteFile(path)
+    try:
+        if vendor := _vendor_of_odd_layout(file):
+            raise SlideError(_NEEDS_A_FILE.format(f"a {vendor} slide"))
+        file.seek(0)
+        return TiffReader(file, series)
+    except NotImplementedError as error:
+        raise SlideError(_NEEDS_A_FILE.format("this kind of TIFF")) from error
+    finally:
+        if file.fault:
+            raise file.fault
+
+
+def _vendor_of_odd_layout(file: RemoteFile) -> str | None:
+    """Tell them by what OpenSlide looks for, whatever the file's extension."""
+    with TiffFile(file) as tiff:  # type: ignore[arg-type]
+        page = tiff.pages.first
+        signs = {
+            "Leica SCN": "leica-microsystems.com/scn" in page.description,
+            "Ventana": "iScan" in str(page.tags.valueof("XMP", "")),
+            "Trestle": page.software.startswith("MedScan"),
+        }
+    return next((vendor for vendor, is_there in signs.items() if is_there), None)
 
 
 def _how_to_convert(path: Path) -> str:

@@ -12,6 +12,7 @@ from zsmil_core.shared.entries import Ints, Pixels
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.slides.limits import check_piece
 from zsmil_core.slides.reader import WHITE, decoded_once, on_white
+from zsmil_core.slides.remote import RemoteFile
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -28,8 +29,8 @@ _Window = tuple[slice, slice]
 class StoredTiles:
     """A level whose tiles, or strips, hold colour pixels, whole or a plane at a time."""
 
-    def __init__(self, page: TiffPage) -> None:
-        self._page = page
+    def __init__(self, page: TiffPage, remote: RemoteFile | None = None) -> None:
+        self._page, self._remote = page, remote
         self._is_plain = not page.is_tiled and page.is_final and page.planarconfig == PLANARCONFIG.CONTIG
         if self._is_plain:  # any rows can be read, however the file groups them
             self._cell_height, self._cell_width = _PLAIN_ROWS, page.imagewidth
@@ -72,8 +73,10 @@ class StoredTiles:
             for row, box_rows, cell_rows in _overlaps(y, height, self._cell_height // shrink, level_height):
                 for column, box_columns, cell_columns in across:
                     pieces[row * self._columns + column].append((box[box_rows, box_columns], (cell_rows, cell_columns)))
+        is_large = self._cell_width * self._cell_height >= _LARGE_PX
+        if self._remote and not is_large:
+            self._remote.fetch(self._span(n + plane * self._cells) for n in pieces for plane in range(self._planes))
         for index in sorted(pieces):
-            is_large = self._cell_width * self._cell_height >= _LARGE_PX
             cell = decoded_once(self._cell, index, shrink) if is_large else self._cell(index, shrink)
             for piece, window in pieces[index]:
                 piece[:] = cell[window]
@@ -97,18 +100,22 @@ class StoredTiles:
             return np.asarray(cv2.add(pixels[..., :3], np.repeat(WHITE - pixels[..., 3:], 3, axis=2)), np.uint8)
         return on_white(pixels)
 
-    def _read(self, index: int, shrink: int) -> Pixels | None:
-        page, file = self._page, self._page.parent.filehandle
+    def _span(self, index: int) -> tuple[int, int]:
+        """Return a stored tile's offset and length in the file. One that was left out has no length."""
+        page = self._page
         if self._is_plain:
             size = _PLAIN_ROWS * page.imagewidth * page.samplesperpixel
-            file.seek(page.dataoffsets[0] + index * size)
-            data = file.read(min(size, page.nbytes - index * size))
-            return np.frombuffer(data, np.uint8).reshape(-1, page.imagewidth, page.samplesperpixel)
-        offset, size = page.dataoffsets[index], page.databytecounts[index]
-        if not offset or not size:
+            return page.dataoffsets[0] + index * size, min(size, page.nbytes - index * size)
+        return page.dataoffsets[index], page.databytecounts[index] if page.dataoffsets[index] else 0
+
+    def _read(self, index: int, shrink: int) -> Pixels | None:
+        page, file, (offset, size) = self._page, self._page.parent.filehandle, self._span(index)
+        if not size:
             return None
         file.seek(offset)
         data = file.read(size)
+        if self._is_plain:
+            return np.frombuffer(data, np.uint8).reshape(-1, page.imagewidth, page.samplesperpixel)
         return self._decode_jpeg(data, shrink) if self._is_jpeg else self._decode_other(data, index)
 
     def _decode_jpeg(self, data: bytes, shrink: int) -> Pixels:

@@ -1,6 +1,7 @@
 """The tile stream: workers find tissue and decode blocks of tiles, running ahead of whoever reads them."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -48,6 +49,12 @@ class Unread:
     reason: str
 
 
+def usable_cores() -> int:
+    """loky heeds affinity and cgroups. Slurm may grant fewer cores without enforcing it."""
+    cores: int = loky.cpu_count()
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or cores))
+
+
 def stream_tiles(
     slides: Sequence[Slide],
     tiling: Tiling,
@@ -61,7 +68,7 @@ def stream_tiles(
     When a worker dies, the unfinished slide starts again from its first block, alone. If a worker dies then too,
     that slide is the cause, and it fails.
     """
-    workers = workers or min(loky.cpu_count(), MOST_WORKERS)
+    workers = workers or min(usable_cores(), MOST_WORKERS)
     slots = 2 * workers + 1
     ring = Ring.with_slots(slots + workers)
     todo, alone = deque(slides), False
@@ -90,7 +97,7 @@ def _pool(workers: int, ring: Ring) -> Iterator[Executor]:
     pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(ring, their_end), env=one_thread)
     with closing(their_end), closing(our_end):
         try:
-            with _interrupt_held():
+            with interrupt_held():
                 pool.submit(int)  # starts the workers
             yield pool
         finally:
@@ -98,7 +105,7 @@ def _pool(workers: int, ring: Ring) -> Iterator[Executor]:
 
 
 @contextmanager
-def _interrupt_held() -> Iterator[None]:
+def interrupt_held() -> Iterator[None]:
     """Put off Ctrl-C. Processes that start meanwhile never get it, and so print no traceback from their imports."""
     if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield

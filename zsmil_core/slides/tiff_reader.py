@@ -13,6 +13,7 @@ from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Box
 from zsmil_core.slides.pixel_size import parse_mpp
 from zsmil_core.slides.reader import NOT_COLOUR, Reader, Scale, decoded_once, padded
+from zsmil_core.slides.remote import RemoteFile
 from zsmil_core.slides.stored_tiles import StoredTiles
 from zsmil_core.slides.tiff_metadata import check_channels, described_mpp
 
@@ -24,8 +25,9 @@ _CONVERTS_YCBCR = (COMPRESSION.JPEG, COMPRESSION.APERIO_JP2000_YCBC)
 class TiffReader(Reader):
     """Decodes stored tiles directly where it can, and asks tiffslide for the other layouts."""
 
-    def __init__(self, path: Path, series: int | None) -> None:
-        self._slide = TiffSlide(path)
+    def __init__(self, file: Path | RemoteFile, series: int | None) -> None:
+        self._slide = TiffSlide(file)
+        self._remote = file if isinstance(file, RemoteFile) else None
         try:
             self._describe(series or 0)
             if series is None:
@@ -48,7 +50,9 @@ class TiffReader(Reader):
                 raise NotImplementedError("OpenSlide knows which plane is in focus")
             raise SlideError("it is a stack of several pictures. Export the one that is in focus, and give that.")
         pages = [level.keyframe for level in series.levels]
-        self._stored = [StoredTiles(p) if isinstance(p, TiffPage) and StoredTiles.accepts(p) else None for p in pages]
+        self._stored = [
+            StoredTiles(p, self._remote) if isinstance(p, TiffPage) and StoredTiles.accepts(p) else None for p in pages
+        ]
         if number == 0 and series.axes != "SYX":  # tiffslide describes only the first series, and no planar RGB
             properties, sizes = self._slide.properties, list(self._slide.level_dimensions)
             tagged = parse_mpp(properties["tiffslide.mpp-x"], properties["tiffslide.mpp-y"])

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import cv2
 
-from zsmil_core.shared.entries import Ints, Slide
+from zsmil_core.shared.entries import Ints, Location, Slide
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.lifeline import end_with_parent
 from zsmil_core.shared.provenance import Tiling
@@ -59,7 +58,7 @@ def _reading(slide: Slide) -> Iterator[Reader]:
 
 
 @lru_cache(maxsize=3)
-def _open(path: Path, series: int | None) -> Reader:
+def _open(path: Location, series: int | None) -> Reader:
     from zsmil_core.slides.opening import open_slide  # the parent imports this module, and needs no reader
 
     return open_slide(path, series)
