@@ -5,14 +5,27 @@ import torch
 from zsmil_core.shared.errors import RefusedError
 
 
-def pick_device(name: str) -> torch.device:
-    """Return the device for `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. One that is absent is refused."""
+def pick_device(names: str) -> torch.device:
+    """Return the first of the devices, for work that uses one."""
+    return pick_devices(names)[0]
+
+
+def pick_devices(names: str) -> list[torch.device]:
+    """Return every GPU for `auto`, or a comma list of `cpu`, `cuda`, `cuda:N` and `mps`. An absent one is refused."""
     cuda = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
     present = [*cuda, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
-    wanted = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
-    if wanted not in present:
-        raise RefusedError(f"--device {name} is not available. PyTorch finds: {', '.join(present)}.")
-    return torch.device(wanted)
+    given = (cuda or present[:1]) if names == "auto" else [name.strip() for name in names.split(",")]
+    wanted = ["cuda:0" if name == "cuda" else name for name in given]
+    if not set(wanted) <= set(present):
+        raise RefusedError(f"--device {names} is not available. PyTorch finds: {', '.join(present)}.")
+    return list(map(torch.device, wanted))
+
+
+def occupy(device: torch.device, cores: int) -> None:
+    """Keep this thread to its share of the cores, and its pinned memory off the other GPUs."""
+    torch.set_num_threads(min(cores, torch.get_num_threads()))
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

@@ -11,13 +11,16 @@ from pathlib import Path
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.features.bag_file import read_bag, read_sample
 from zsmil_core.features.completing import completed
+from zsmil_core.features.machines import Machines
 from zsmil_core.features.pace import with_forecast
+from zsmil_core.features.station import Setup
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, Supplied
-from zsmil_core.shared.entries import Bag, Entry, Failure, Ints, Slide
+from zsmil_core.shared.entries import Bag, Entry, Failure, Ints, Region, Slide
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, some_of
+from zsmil_core.shared.events import Notice, OnEvent, Progress, some_of
 from zsmil_core.shared.provenance import Embedding, Origin, Scan, Space, Tiling
+from zsmil_core.slides.remote import look_afresh
 from zsmil_core.slides.sampling import Wanted
 
 _MOST_WARNINGS = 10
@@ -31,9 +34,11 @@ class EncodedSupply(FeatureSupply):
         tiling: Tiling,
         encoder: Encoder | None,
         max_tiles: int | None = None,
+        ray: str | None = None,
     ) -> None:
         super().__init__(Space(embedding, tiling), encoder)
         self._store, self.embedding, self.tiling, self._max_tiles = store, embedding, tiling, max_tiles
+        self._ray = ray
 
     def has(self, entry: Entry) -> bool:
         try:
@@ -56,6 +61,7 @@ class EncodedSupply(FeatureSupply):
     def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
         supplied, todo, scans = Supplied(), defaultdict[Slide, list[Entry]](list), dict[str, Scan]()
         samples: dict[Slide, Path] = {}
+        look_afresh(entry.source.path for entry in entries)
         for number, entry in enumerate(entries, 1):
             try:
                 origin = self._stored(entry)
@@ -68,7 +74,7 @@ class EncodedSupply(FeatureSupply):
                 supplied.failures.append(Failure(entry.id, str(error)))
             on_event(Progress("Checking", number, len(entries), "slides"))
         if todo:
-            scans |= self._encode(todo, samples, supplied, device, workers, on_event)
+            scans |= self._encode(todo, samples, supplied, Machines(device, workers, self._ray), on_event)
         _warn_of(scans, on_event)
         return supplied
 
@@ -79,8 +85,7 @@ class EncodedSupply(FeatureSupply):
         return self._store.reuse(entry.id, entry.source, self.embedding, self.tiling)
 
     def _wanted(self, entries: Sequence[Entry], have: Ints | None) -> Wanted:
-        outlines = [(entry.view, region) for entry in entries for region in entry.regions or () if region.label]
-        return Wanted(self._max_tiles, tuple(outlines), have)
+        return Wanted(self._max_tiles, tuple((e.view, region) for e in entries for region in _outlines(e)), have)
 
     def _lacks_tiles(self, entry: Entry, origin: Origin) -> bool:
         coords, sample = read_sample(self._store.path(entry.id))
@@ -91,34 +96,24 @@ class EncodedSupply(FeatureSupply):
         todo: dict[Slide, list[Entry]],
         samples: dict[Slide, Path],
         supplied: Supplied,
-        device: str,
-        workers: int | None,
+        machines: Machines,
         on_event: OnEvent,
     ) -> dict[str, Scan]:
-        """Encode the slides in order, and add to the `samples` that are stored of some."""
-        from zsmil_core.encoders.devices import pick_device
-        from zsmil_core.encoders.runner import Runner
-        from zsmil_core.features.encoding import encode_slides
-
-        runner = Runner(self.encoder, self.tiling.size_px, pick_device(device), on_event)
-        on_event(Notice(f"Encoding {counted(len(todo), 'slide')} on {runner.device}, as {self.tiling}."))
+        """Encode the slides, and add to the `samples` that are stored of some."""
         if stale := [e.id for e in chain(*todo.values()) if e.source not in samples and self._store.origin(e.id)]:
             text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
             on_event(Notice(f"{text}, and are made again.", warning=True))
-        wanted = {
+        wanted = dict.fromkeys(todo) | {
             slide: self._wanted(entries, read_sample(samples[slide])[0] if slide in samples else None)
             for slide, entries in todo.items()
             if self._max_tiles or slide in samples
         }
-        bags = encode_slides(
-            list(todo),
-            runner,
-            self.embedding,
-            self.tiling,
-            self._store.fingerprints,
-            workers=workers,
-            on_event=with_forecast(on_event, sampling=bool(self._max_tiles)),
-            wanted=wanted,
+        bags = machines.encode(
+            wanted,
+            {slide for slide, entries in todo.items() if any(e.label or _outlines(e) for e in entries)},
+            self.encoder,
+            Setup(self.encoder.embedding, self.embedding, self.tiling, self._store.fingerprints.absolute()),
+            with_forecast(on_event, sampling=bool(self._max_tiles)),
         )
         saving: list[Future[None]] = []
         scans, own = {}, []
@@ -145,6 +140,10 @@ class EncodedSupply(FeatureSupply):
             if (origin := self._store.origin(entry.id)) and not self._store.is_of(origin, slide):
                 self._store.set_aside(entry.id)
         return Failure(entry.id, f"{slide.path}: {reason}")
+
+
+def _outlines(entry: Entry) -> list[Region]:
+    return [region for region in entry.regions or () if region.label]
 
 
 def _with_stored(new: Bag, sample: Path | None) -> Bag | str:

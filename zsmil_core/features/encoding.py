@@ -29,10 +29,12 @@ def encode_slides(
     workers: int | None,
     on_event: OnEvent,
     wanted: Mapping[Slide, Wanted] | None = None,
+    later: int = 0,
 ) -> Generator[tuple[Slide, Bag | str]]:
     """Yield each slide with its bag or the reason that it has none.
 
-    The bag of a slide in `wanted` has only the tiles that were missing; `completed` joins it to the others.
+    The bag of a slide in `wanted` has only the tiles that were missing; `completed` joins it to the others. `later` is
+    how many slides this runner will get after these.
     """
     slides_left, bags, tiles_done = len(slides), 0, 0
     overflowed = []
@@ -47,7 +49,8 @@ def encode_slides(
                 batches = _Batches(runner, len(item.plan.coords))
                 known = tiles_done + len(item.plan.coords)
                 expected = known + (slides_left - 1) * known // (bags + 1)
-            if runner.device.type == "cuda" and expected - tiles_done >= COMPILE_FROM_TILES:
+                ahead = expected - tiles_done + later * known // (bags + 1)
+            if runner.device.type == "cuda" and ahead >= COMPILE_FROM_TILES:
                 runner.compile()
             for done in batches.add(item):
                 on_event(Progress("Encoding", tiles_done + done, expected, "tiles"))
