@@ -19,6 +19,7 @@ from cli.options import (
     OnlyOption,
     ProjectArgument,
     Prompts,
+    ShardOption,
     Source,
     Work,
     with_groups,
@@ -80,10 +81,10 @@ def run(
 
 @app.command()
 @with_groups
-def encode(source: Source, work: Work, debug: DebugOption = False) -> None:
+def encode(source: Source, work: Work, shard: ShardOption = None, debug: DebugOption = False) -> None:
     """Store the slides' features only."""
     with reporting(debug=debug) as on_event:
-        summary = zsmil.encode(source.cohort(), **work.options(on_event))
+        summary = zsmil.encode(source.cohort(), shard=shard, **work.options(on_event))
     finish(summary, "features/")
 
 
@@ -210,7 +211,7 @@ def _predictor(head: Path, device: str) -> "Predictor | Path":
         return head
     from onnx_export.runtime import OnnxHead
 
-    return OnnxHead(head, device=device)
+    return OnnxHead(head, device=device.split(",")[0])
 
 
 def _stop_after_plan(source: Source, learning: Learning, debug: bool) -> None:

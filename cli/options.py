@@ -34,6 +34,7 @@ _QUPATH, _HEAD, _DRAWS = "QuPath", "Head", "Protocol"
 _SHEET, _TASK, _TILES, _WORK = "Labels", "Task", "Encoder and tiles", "Output and machine"
 HeatmapsOption = Annotated[Heatmaps, _option(_WORK, None, "For which slides heatmaps are made.", default=True)]
 OnlyOption = Annotated[list[str] | None, _option(_WORK, "SLIDE", "Call only this slide. It may be repeated.")]
+ShardOption = Annotated[str | None, _option(_WORK, "I/N", "Encode only part I of N, as one job of an array.")]
 DryRunOption = Annotated[bool, _option(_WORK, None, "Stop after saying what was found and is not used.", "--dry-run")]
 ProjectArgument = Annotated[Path, Argument(help="A .qpproj file or its folder.", metavar="PROJECT")]
 DebugOption = Annotated[bool, _option(_WORK, None, "Show a traceback with an error.", "--debug")]
@@ -42,7 +43,10 @@ DebugOption = Annotated[bool, _option(_WORK, None, "Show a traceback with an err
 @dataclass(frozen=True)
 class Source:
     source: Annotated[
-        Path, Argument(help="A QuPath project, a slide, or a folder of slides or features.", metavar="SOURCE")
+        str,
+        Argument(
+            help="A QuPath project, a slide, a folder of slides or features, or s3:// or gs://.", metavar="SOURCE"
+        ),
     ]
     labels: Annotated[Path | None, _option(_SHEET, "TABLE", "A CSV, TSV or xlsx sheet with a row for each slide.")] = (
         None
@@ -72,8 +76,9 @@ class Source:
     def project(self) -> "Project | None":
         from qupath_plugin import Project
         from qupath_plugin.project_file import find_project
+        from zsmil_core.cohort.buckets import is_url
 
-        if find_project(self.source):
+        if not is_url(self.source) and find_project(Path(self.source)):
             return Project(self.source, slides=self.slides, use_qupath=not self.no_qupath)
         return None
 
@@ -199,7 +204,10 @@ class Work(Model):
     out: Annotated[
         Path | None, _option(_WORK, "DIR", "The working folder.", default="zsmil/ in a project, else SOURCE-zsmil")
     ] = None
-    device: Annotated[str, _option(_WORK, "NAME", "auto, cpu, cuda, cuda:N or mps.", default=True)] = "auto"
+    device: Annotated[str, _option(_WORK, "NAME", "auto (every GPU), cpu, mps, or as cuda:0,cuda:2.", default=True)] = (
+        "auto"
+    )
+    ray: Annotated[str | None, _option(_WORK, "ADDRESS", "Encode on a Ray cluster: HOST:PORT or auto.")] = None
     workers: Annotated[int | None, _option(_WORK, "N", "Worker processes.", default="one a core")] = None
 
     def options(self, on_event: OnEvent) -> "Options":

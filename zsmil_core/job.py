@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zsmil_core.cohort.shards import Shard
 from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.features.choosing import FeatureOptions, choose_supply
 from zsmil_core.features.store import FeatureStore
@@ -57,7 +58,12 @@ class Summary:
 
 @contextmanager
 def start_job(
-    cohort: Cohort, options: Options, *, head: Predictor | None = None, lesson: Lesson | None = None
+    cohort: Cohort,
+    options: Options,
+    *,
+    head: Predictor | None = None,
+    lesson: Lesson | None = None,
+    shard: Shard | None = None,
 ) -> Iterator["Job"]:
     """Check the options, and hold the working folder."""
     check_range("--workers", options.get("workers"), 1, 1024)
@@ -66,7 +72,7 @@ def start_job(
 
         pick_device(device)
     out = OutFolder(Path(options.get("out") or cohort.default_out))
-    with out.held():
+    with out.held((shard.number, shard.count) if shard else None):
         supply = choose_supply(
             cohort.entries,
             FeatureStore(out.features, Fingerprints(out.cache / "slides"), out.withdraw_results_of),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from zsmil_core.cohort.naming import EntryNames
+from zsmil_core.cohort.shards import Shard
 from zsmil_core.encoders import catalogue
 from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.job import Options, Summary, start_job
@@ -36,13 +37,15 @@ def plan(cohort: Cohort, *, on_event: OnEvent = log_event, **learning: Unpack[Le
     return _plan(cohort, learning, on_event)
 
 
-def encode(cohort: Cohort, **options: Unpack[Options]) -> Summary:
-    """Store the features of every slide that does not have them yet."""
+def encode(cohort: Cohort, *, shard: str | None = None, **options: Unpack[Options]) -> Summary:
+    """Store the features of every slide that does not have them yet, or with `shard="I/N"`, of one part in N."""
     _check_known(options, Options)
     _announce(cohort, options.get("on_event", log_event))
-    with start_job(cohort, options) as job:
-        job.supply_features(_joined([entry for entry in cohort.entries if entry.label], cohort.entries))
-        return job.summary(cohort.entries)
+    part = None if shard is None else Shard.parse(shard)
+    entries = part.of(cohort.entries) if part else cohort.entries
+    with start_job(cohort, options, shard=part) as job:
+        job.supply_features(_joined([entry for entry in entries if entry.label], entries))
+        return job.summary(entries)
 
 
 def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:

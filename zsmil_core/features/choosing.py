@@ -25,6 +25,7 @@ class FeatureOptions(TypedDict, total=False):
     mpp: float | None
     tile_size: int | None
     max_tiles: int | None
+    ray: str | None
 
 
 def choose_supply(
@@ -72,7 +73,7 @@ def choose_supply(
         model = model or catalogue.find_encoder(embedding.encoder if embedding else catalogue.DEFAULT)
         embedding = model.embedding
     _check_match({"the head": head, "the options": Space(embedding, tiling)})
-    return EncodedSupply(store, embedding, tiling, model, options.get("max_tiles"))
+    return EncodedSupply(store, embedding, tiling, model, options.get("max_tiles"), options.get("ray"))
 
 
 def _of_files(entries: Sequence[Entry], options: FeatureOptions, head: Space | None) -> FileSupply:

@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from zsmil_core.features.locking import take_lock
 from zsmil_core.results.geojson import is_whole, key_of, write_geojson
 from zsmil_core.results.heatmap import Heatmap
 from zsmil_core.shared.errors import RefusedError
@@ -27,21 +28,17 @@ class OutFolder:
         self.scores = path / "scores.csv"
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep other runs out. A refusal takes back the folders that were made for it."""
-        made = [folder for folder in (self.cache, *self.cache.parents) if not folder.exists()]
-        lock = FileLock(self.cache / "lock")
+    def held(self, shard: tuple[int, int] | None = None) -> Iterator[None]:
+        """Keep out all but fellow shards. A refusal takes back the folders that were made for one run alone."""
+        made = [] if shard else [folder for folder in (self.cache, *self.cache.parents) if not folder.exists()]
         try:
-            self.cache.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
+            lock = take_lock(self.cache, shard, when_alone=self._remove_partials)
         except Timeout:
             raise RefusedError(f"Another zsmil is working in {self.path}. Wait, or give another --out.") from None
         except OSError as error:
             raise RefusedError(f"{self.path} cannot be written: {error.strerror}. Give another --out.") from error
         try:
             try:
-                for folder in (self.path, self.features, self.heatmaps):
-                    remove_partials(folder)
                 yield
             finally:
                 lock.release()
@@ -52,6 +49,10 @@ class OutFolder:
                 if not any(folder.iterdir()):
                     folder.rmdir()
             raise
+
+    def _remove_partials(self) -> None:
+        for folder in (self.path, self.features, self.heatmaps):
+            remove_partials(folder)
 
     def save_head(self, content: bytes) -> None:
         """Save a head. If it is a new one, the old head's results go with the old head."""
@@ -132,8 +133,9 @@ class OutFolder:
         if path.exists():
             kept = self._history / path.relative_to(self.path)
             kept.parent.mkdir(parents=True, exist_ok=True)
-            path.rename(kept)
-            self._retired.append(path.name)
+            with suppress(FileNotFoundError):  # another shard was quicker
+                path.rename(kept)
+                self._retired.append(path.name)
 
     @cached_property
     def _history(self) -> Path:

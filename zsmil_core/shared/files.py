@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ _PARTIAL_SUFFIX = ".zsmil-partial"
 def replacing(path: Path, *, last_check: Callable[[], None] = lambda: None) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` once the block and `last_check` end without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{digest((path.name, os.getpid()))}{_PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL_SUFFIX}")  # machines that share a folder share pids
     try:
         yield partial
         with partial.open("rb+") as written:
