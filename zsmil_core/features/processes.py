@@ -1,6 +1,7 @@
 """Stations on this machine: a process for each device."""
 
 import multiprocessing
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -17,6 +18,8 @@ from zsmil_core.slides.stream import MOST_WORKERS, usable_cores
 
 def device_lines(setup: Setup, devices: Sequence[str], workers: int | None) -> list[Line]:
     """The devices share the cores, and the `workers`, evenly."""
+    # A station is ended by a signal. loky's tracker then removes its semaphores, and inherits this so as not to warn.
+    sys.warnoptions.append("ignore:resource_tracker")
     cores = max(1, usable_cores() // len(devices))
     readers = max(1, workers // len(devices)) if workers else min(cores, MOST_WORKERS)
     return [_Process(partial(Station, setup, device, cores, readers)) for device in devices]
