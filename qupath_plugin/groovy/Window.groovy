@@ -17,9 +17,9 @@ class ZsmilWindow {
         ParameterList asked = new ParameterList()
                 .addChoiceParameter('action', 'Action', ALL, [ALL, THIS, LOAD, REMOVE_THIS, REMOVE_ALL])
                 .addStringParameter('task', 'Task', saved.get('task', ''),
-                        'nsclc, rcc, brca or a task file. If empty, your labels name the classes.')
+                        'A built-in task, such as nsclc, or a task file. If empty, your labels name the classes.')
                 .addStringParameter('encoder', 'Encoder', saved.get('encoder', ''),
-                        'hf-hub:ID or local-dir:PATH. If empty, the one used before in this project.')
+                        'A name such as conch, or local-dir:PATH. If empty, the one used before, or keep.')
                 .addStringParameter('more', 'More options', saved.get('more', ''), 'For example: --map "Fat=background"')
         if (!type('qupath.lib.gui.tools.GuiTools').showParameterDialog('zsmil', asked))
             return

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import threading
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,7 +24,7 @@ def replacing(
 ) -> Iterator[Path]:
     """Yield a path to write to. It takes the place of `path` once the block and `last_check` end without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{digest((path.name, os.getpid(), threading.get_ident()))}{_PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL_SUFFIX}")  # machines that share a folder share pids
     try:
         yield partial
         if unless_same and path.is_file() and fingerprint([path]) == fingerprint([partial]):
