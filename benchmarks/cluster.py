@@ -27,6 +27,7 @@ def loopback_cluster(*cores):
         settings = {
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps to 127.0.0.1, on Linux too
+            "RAY_worker_niceness": "0",  # as the local run has
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_TMPDIR": folder,
             "PYTHONPATH": str(Path(zsmil.__file__).parents[1]),

@@ -112,7 +112,7 @@ def test_each_slide_is_dealt_once_and_the_first_to_all_stations(slides, count):
     lots = [list(lot.slides) for lot in lots_of(dict.fromkeys(range(slides)), count)]
     assert sorted(slide for lot in lots for slide in lot) == list(range(slides))
     assert [lot[0] for lot in lots[:count]] == list(range(min(slides, count)))
-    assert len(lots[-1]) == 1
+    assert len(lots[-1]) == 1 or count == 1
 
 
 def test_every_gpu_is_used_unless_some_are_named(monkeypatch):

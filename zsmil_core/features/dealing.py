@@ -35,7 +35,8 @@ def lots_of(slides: Mapping[Slide, Wanted | None], stations: int) -> list[Lot]:
     """Deal half of what is left in each round: long lots keep a stream busy, and short ones let all end together."""
     left, lots = list(slides), list[Lot]()
     while left:
-        size = stations * min(max(len(left) // (2 * stations), 1), _MOST_IN_A_LOT)
+        each = max(len(left) // (2 * stations), 1) if stations > 1 else len(left)
+        size = stations * min(each, _MOST_IN_A_LOT)
         now, left = left[:size], left[size:]
         hands = filter(None, (now[first::stations] for first in range(stations)))
         lots += [Lot({slide: slides[slide] for slide in hand}, len(left) // stations) for hand in hands]
