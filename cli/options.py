@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 
 from typer import Argument, Option
 
+from cli.display import reporting
 from zsmil_core.shared.choices import Aggregator, Heatmaps, Init, Method, SplitBy
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import OnEvent
@@ -223,6 +224,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def flattened(**values: object) -> None:
+        from zsmil_core.shared.files import local_path
+
+        with reporting(debug=False):
+            for name, value in values.items():
+                if isinstance(value, Path):
+                    local_path(f"--{name}", value)
         grouped = {name: groups[name](**{field: values.pop(field) for field in fields[name]}) for name in groups}
         command(**grouped, **values)
 

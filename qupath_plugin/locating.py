@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from zsmil_core.cohort.folders import files_under
+from zsmil_core.cohort.walking import files_under
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import some_of
 from zsmil_core.shared.names import name_key

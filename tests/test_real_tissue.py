@@ -1,12 +1,14 @@
 """Real scans and real lung tissue, with a small model that was really trained on it."""
 
 import csv
+import json
 
 import numpy as np
 import open_clip
 import openslide
 import pytest
 import shapely
+from sklearn.metrics import roc_auc_score
 
 import zsmil_core as zsmil
 from tests import reference
@@ -15,7 +17,7 @@ from tests import reference
 @pytest.fixture(scope="module")
 def lung(shared_tool, lung_encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lung")
-    shared_tool("lung_slides.py", folder, "--tumour-share", 0.8)
+    shared_tool("lung_slides.py", folder)
     truth = {row["slide_id"]: row["label"] for row in csv.DictReader((folder / "labels.csv").read_text().splitlines())}
     few = [f"{name},{label}\n" for label in ("LUAD", "LUSC") for name in [n for n in truth if truth[n] == label][:4]]
     (folder / "few.csv").write_text("slide_id,label\n" + "".join(few))
@@ -27,8 +29,35 @@ def test_four_labels_a_class_call_the_rest(lung):
     _, truth, summary = lung
     right = [result.prediction == truth[result.slide_id] for result in summary.results if not result.trained_on]
     assert len(right) == 16
-    assert sum(right) >= 12
+    assert sum(right) >= 15
     assert {result.tiles for result in summary.results} == {112}  # the cells of the disc, at 20x and 40x alike
+
+
+def in_tumour(folder, name, centres):
+    [outline] = json.loads((folder / "tumour" / f"{name}.geojson").read_text())["features"]
+    return shapely.contains_xy(shapely.geometry.shape(outline["geometry"]), centres)
+
+
+def test_attention_lies_on_the_tumour_of_every_slide(lung):
+    folder, truth, summary = lung
+    for name in truth:
+        bag = zsmil.read_bag(summary.out / "features" / f"{name}.h5")
+        assert roc_auc_score(in_tumour(folder, name, bag.coords + 100), summary.head(bag.features).attention) > 0.9
+
+
+def test_a_search_finds_squamous_tumours(lung):
+    folder, truth, _ = lung
+    hits = zsmil.search(zsmil.read_cohort(folder / "slides"), "squamous cell carcinoma").found.hits
+    assert sum(truth[h.entry.id] == "LUSC" and in_tumour(folder, h.entry.id, np.add(h.corner, 100)) for h in hits) >= 45
+
+
+def test_a_model_with_no_text_tower_learns_from_the_labels_and_refuses_zero_shot(lung, tmp_path):
+    folder, truth, _ = lung
+    options = {"task": "nsclc", "encoder": "timm:resnet18.a1_in1k", "out": tmp_path, "heatmaps": "none"}
+    with pytest.raises(zsmil.RefusedError, match="no text tower"):
+        zsmil.run(zsmil.read_cohort(folder / "slides"), **options)
+    results = zsmil.run(zsmil.read_cohort(folder / "slides", labels=folder / "few.csv"), **options).results
+    assert sum(result.prediction == truth[result.slide_id] for result in results if not result.trained_on) >= 13
 
 
 def test_features_and_calls_agree_with_the_reference(lung, lung_encoder):
@@ -83,7 +112,6 @@ def test_heatmaps_start_at_the_bounds_as_qupath_does(shared, encoder, tmp_path):
         ("smalltif.tif", "not an 8-bit colour image"),
         ("small.svs", "smaller than one tile"),
         ("dicom-tiny", "smaller than one tile"),
-        ("dicom-jpeg", "YBR_FULL"),
     ],
 )
 def test_real_files_that_cannot_be_used_say_why(shared, encoder, tmp_path, name, reason):

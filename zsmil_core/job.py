@@ -26,6 +26,7 @@ from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure, Floats
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, log_event, some_of
+from zsmil_core.shared.files import local_path
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
 from zsmil_core.slides.identity import Fingerprints
@@ -80,11 +81,11 @@ def start_job(
 ) -> Iterator["Job"]:
     """Check the options, and hold the working folder. `text` says that a phrase will be matched to the features."""
     check_range("--workers", options.get("workers"), 1, 1024)
-    if (device := options.get("device", "auto")) not in ("auto", "cpu") and not head:  # a head has checked its own
+    if (device := options.get("device", "auto")) not in ("auto", "cpu") and not head and not options.get("ray"):
         from zsmil_core.encoders.devices import pick_device
 
         pick_device(device)
-    out = OutFolder(Path(options.get("out") or cohort.default_out))
+    out = OutFolder(local_path("--out", options.get("out") or cohort.default_out))
     with out.held((shard.number, shard.count) if shard else None):
         supply = choose_supply(
             cohort.entries,

@@ -148,7 +148,8 @@ def _plan(cohort: Cohort, learning: Learning, on_event: OnEvent) -> Lesson:
 
 def _saved(job: Job, lesson: Lesson, prototypes: Prototypes | None) -> Predictor:
     head = job.fit(lesson, prototypes)
-    job.out.save_head(head.to_bytes())
+    if job.usable(lesson.labelled) or not lesson.labelled:  # a disk that is not mounted costs nobody a trained head
+        job.out.save_head(head.to_bytes())
     return head
 
 

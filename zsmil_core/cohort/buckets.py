@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from zsmil_core.cohort.folders import check_ids, slide_entries
+from zsmil_core.cohort.walking import beside_slides
 from zsmil_core.shared.entries import Cohort
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.slides.formats import REMOTE, is_hidden
@@ -30,7 +31,8 @@ def read_bucket(url: str) -> Cohort:
     except UnreachableError as error:
         raise RefusedError(f"{source}: {error}") from None
     seen = [key for key in keys if not key.endswith("/") and not any(map(is_hidden, key[len(place) :].split("/")))]
-    entries = sorted(slide_entries([UPath(f"{scheme}://{key}") for key in seen]), key=lambda entry: entry.id)
+    files = [UPath(f"{scheme}://{key}") for key in seen]
+    entries = sorted(slide_entries(files), key=lambda entry: entry.id)
     if not entries:
         raise RefusedError(
             f"No slides in {source}. Those that can be read there end in {', '.join(REMOTE)}; features must be copied "
@@ -38,7 +40,7 @@ def read_bucket(url: str) -> Cohort:
         )
     check_ids(entries)
     name = entries[0].id if keys == [place] else place.rpartition("/")[2]
-    return Cohort(tuple(entries), default_out=Path.cwd() / f"{name}-zsmil")
+    return Cohort(tuple(entries), default_out=Path.cwd() / f"{name}-zsmil", notices=beside_slides(files, entries))
 
 
 def _check_address(scheme: str, place: str) -> None:

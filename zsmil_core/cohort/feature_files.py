@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zsmil_core.features.foreign.hdf5 import kind_of
-from zsmil_core.shared.entries import Entry, FeatureFile
+from zsmil_core.shared.entries import Entry, FeatureFile, Location
 from zsmil_core.slides.formats import slide_id
 
 
-def is_store(path: Path) -> bool:
+def is_store(path: Location) -> bool:
     return path.suffix.lower() == ".zarr"
 
 

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from zsmil_core.cohort.feature_files import feature_entries, is_store
+from zsmil_core.cohort.walking import beside_slides, files_under, passed_over
 from zsmil_core.shared.entries import Cohort, Entry, FeatureFile, Location, Slide
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
 from zsmil_core.shared.files import CACHE
 from zsmil_core.shared.names import name_key
-from zsmil_core.slides.formats import EXTENSIONS, data_folder, is_dicom, is_hidden, picture_slides, slide_id
+from zsmil_core.slides.formats import EXTENSIONS, is_dicom, is_picture, picture_slides, slide_id
 
-_PICTURES = (".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".vms", ".vmu", ".zip")
-"""Files that a user may have meant as slides."""
+_NAMELESS = "dicom", "dcm", "images", "wsi"
+"""Folders of DICOM files that are named after the folder above."""
 
 
 def read_folder(source: Path, slides: Path | None = None) -> Cohort:
@@ -27,13 +28,13 @@ def read_folder(source: Path, slides: Path | None = None) -> Cohort:
         raise RefusedError(f"{source} is a QuPath project. Open it with qupath_plugin.Project, and give its cohort.")
     entries = [] if slides else list(slide_entries(files))
     if entries:
-        rest = set(files) - {entry.source.path for entry in entries}
-        notices = _passed_over(sorted(file for file in rest if file.suffix.lower() in _PICTURES), "in no slide format")
-        stores = [file for file in files if is_store(file)]
-        notices += _passed_over(stores, "of features (to use those, give the slides' folder as --slides)")
+        notices = beside_slides(files, entries)
     else:
+        stored = source / "features" if (source / CACHE).is_dir() else None  # a working folder stands for its features
         entries, others = feature_entries(files)
-        notices = _passed_over(others, "with no tile features")
+        entries = entries or (feature_entries(list(files_under(stored)))[0] if stored and stored.is_dir() else [])
+        notices = passed_over(others, "with no tile features")
+        notices += passed_over(list(filter(is_picture, files)), "taken for thumbnails of features", warning=False)
     if not entries:
         raise RefusedError(
             f"No {'' if slides else 'slides or '}feature files in {source}. Slides end in {', '.join(EXTENSIONS)}; "
@@ -49,11 +50,6 @@ def read_folder(source: Path, slides: Path | None = None) -> Cohort:
         default_out=whole.parent / f"{name}-zsmil",
         notices=notices,
     )
-
-
-def _passed_over(files: list[Path], kind: str) -> tuple[Notice, ...]:
-    text = f"Passed over: {counted(len(files), 'file')} {kind}: {some_of([file.name for file in files])}."
-    return (Notice(text, warning=True),) if files else ()
 
 
 def _with_slides(
@@ -87,31 +83,6 @@ def check_ids(entries: Iterable[Entry]) -> None:
             raise RefusedError(f"{first.source.path} and {entry.source.path} would both be {entry.id!r}. {way_out}.")
 
 
-def files_under(source: Path) -> Iterator[Path]:
-    """Yield every file, following links, but for hidden ones, a MIRAX slide's parts and working folders within.
-
-    A zarr store is one file.
-    """
-
-    def refuse(error: OSError) -> None:
-        raise RefusedError(f"{error.filename} cannot be listed: {error.strerror}. Give a folder that can be read.")
-
-    visited = {source.resolve()}
-    for parent, folders, names in os.walk(source, onerror=refuse, followlinks=True):
-        files = [Path(parent, name) for name in sorted(names) if not is_hidden(name)]
-        yield from files
-        visited |= {folder.resolve() for file in files if (folder := data_folder(file))}
-        listed, folders[:] = sorted(folders), []
-        for name in listed:
-            if is_hidden(name) or Path(parent, name, CACHE).is_dir():
-                continue
-            if is_store(Path(parent, name)):
-                yield Path(parent, name)
-            elif (real := Path(parent, name).resolve()) not in visited:
-                visited.add(real)
-                folders.append(name)
-
-
 def slide_entries(files: Sequence[Location]) -> Iterator[Entry]:
     yield from (Entry(file.stem, Slide(file)) for file in picture_slides(files))
     dicom: dict[Location, list[Location]] = {}
@@ -121,4 +92,5 @@ def slide_entries(files: Sequence[Location]) -> Iterator[Entry]:
         elif name := slide_id(file.name):
             yield Entry(name, Slide(file))
     for folder, parts in dicom.items():
-        yield Entry(parts[0].stem, Slide(parts[0])) if len(parts) == 1 else Entry(folder.resolve().name, Slide(folder))
+        named = folder.resolve().parent if folder.name.lower() in _NAMELESS else folder.resolve()
+        yield Entry(parts[0].stem, Slide(parts[0])) if len(parts) == 1 else Entry(named.name, Slide(folder))

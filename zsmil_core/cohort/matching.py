@@ -102,8 +102,16 @@ def _by_owner(entries: Sequence[Entry], table: Table, column: int) -> Match:
     for line, row in table.rows.items():
         if not is_missing(row[column]):
             lines[_owner_key(row[column])].append(line)
+    folders = {entry.id: entry.source.path.absolute().parent for entry in entries}
+    by_folder = {folder.parent for folder in folders.values() if name_key(folder.name) in lines}
     for entry in entries:
-        owners = sorted(_owners(entry) & lines.keys())
+        owners, folder = sorted(_owners(entry) & lines.keys()), folders[entry.id]
+        if (
+            folder.parent in by_folder
+            and name_key(folder.name) not in lines
+            and not (entry.patient or barcode_of(entry))
+        ):
+            continue  # where folders are patients, 3/1.svs is patient 3's first slide, and no slide of patient 1
         if len(owners) > 1:
             cells = " and ".join(repr(table.rows[lines[owner][0]][column]) for owner in owners)
             raise RefusedError(f"{table.name} has {cells}, and {entry.id} fits each. Add a slide_id column.")

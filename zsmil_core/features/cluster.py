@@ -27,6 +27,10 @@ def cluster_lines(address: str, setup: Setup, device: str, workers: int | None, 
             stack.callback(ray.shutdown)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         count, cores, gpus = shares_of(nodes, use_gpus=device != "cpu")
+        if device not in ("auto", "cpu") and not (device == "cuda" and gpus):
+            raise RefusedError(
+                f"--device {device} cannot be had on this cluster. With --ray, give auto, cpu, or cuda if it has GPUs."
+            )
         actor: Any = ray.remote(Station)
         actor = actor.options(num_cpus=cores, num_gpus=gpus, max_restarts=MOST_RESTARTS, max_task_retries=-1)
         arguments = setup, "cuda" if gpus else "cpu", max(cores, 1), workers or min(max(cores, 1), MOST_WORKERS)

@@ -59,11 +59,14 @@ def encode_on(
 
     def serve(line: Line) -> None:
         try:
-            with closing(line), suppress(LostError):  # closed at once, which makes room for a lost one to start again
+            with closing(line):  # closed at once, which makes room for a lost one to start again
                 while lot := _next(lots):
                     while lot.slides and not stopped.is_set():
                         tell(line, report := line.report(lot))
                         lot = lot.without(report[0]) if isinstance(report, tuple) else lot
+        except LostError:  # the slide that it was on may be the cause; the others go to whoever is left
+            if lot and (rest := lot.without(next(iter(lot.slides)))).slides:
+                lots.append(rest)
         except Exception as error:  # raised again below
             tell(line, error)
         tell(line, None)

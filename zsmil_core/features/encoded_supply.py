@@ -100,7 +100,11 @@ class EncodedSupply(FeatureSupply):
         on_event: OnEvent,
     ) -> dict[str, Scan]:
         """Encode the slides, and add to the `samples` that are stored of some."""
-        if stale := [e.id for e in chain(*todo.values()) if e.source not in samples and self._store.origin(e.id)]:
+        if stale := [
+            e.id
+            for e in chain(*todo.values())
+            if e.source not in samples and self._store.origin(e.id) and e.source.path.exists()
+        ]:
             text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
             on_event(Notice(f"{text}, and are made again.", warning=True))
         wanted = dict.fromkeys(todo) | {

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and digests of content."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -35,8 +36,18 @@ def replacing(
             shutil.copymode(path, partial)
         last_check()
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or (error.errno and str(path))  # a full disk names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def local_path(option: str, given: str | Path) -> Path:
+    """Refuse an address, which `Path` would take for a folder named `s3:`. It is not repeated: it may hold a secret."""
+    if re.match(r"[A-Za-z][\w+.-]+:[/\\]", str(given)):
+        raise RefusedError(f"{option} must be a local path. Only SOURCE can be in object storage.")
+    return Path(given)
 
 
 def remove_partials(folder: Path) -> None:

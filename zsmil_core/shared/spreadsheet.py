@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from zsmil_core.shared.files import read_text
@@ -15,9 +16,10 @@ _GUARD = re.compile(f"^'(?={_FORMULA.pattern})")
 def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[str | int | float | None]]) -> bytes:
     """Floats get six decimals, and None is an empty cell."""
     text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(header)
-    table.writerows(map(_cell, row) for row in rows)
+    # With lines that end in \n, the csv module does not quote a lone \r.
+    plain, quoted = (csv.writer(text, lineterminator="\n", quoting=how) for how in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL))
+    for row in chain([header], rows):
+        (quoted if any(isinstance(cell, str) and "\r" in cell for cell in row) else plain).writerow(map(_cell, row))
     # Excel takes a file for UTF-8 only by its byte-order mark, which some scripts stumble on; ASCII needs none.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "backslashreplace")
 

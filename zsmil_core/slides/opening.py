@@ -30,12 +30,14 @@ _NEEDS_A_FILE = "{} can only be read from a local file. Copy it to a disk, and g
 
 def open_slide(path: Location, series: int | None = None) -> Reader:
     """Return the reader that suits the file. Raises `SlideError`."""
-    if isinstance(path, Path) and path.suffix.lower() in UNSUPPORTED:
+    if path.suffix.lower() in UNSUPPORTED:
         raise SlideError(f"{path.suffix[1:].upper()} files cannot be read. {_how_to_convert(path)}")
     try:
         return _open(path, series) if isinstance(path, Path) else _open_remote(path, series)
     except SlideError:
         raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise SlideError(f"it cannot be reached ({cause_of(error)}). Check its disk, link and permissions.") from error
     except Exception as error:  # on a malformed file, the libraries raise whatever the fault happens to cause
         raise SlideError(
             f"it cannot be opened as a slide ({cause_of(error)}). If the file is whole, convert it to OME-TIFF."
@@ -100,7 +102,7 @@ def _vendor_of_odd_layout(file: RemoteFile) -> str | None:
     return next((vendor for vendor, is_there in signs.items() if is_there), None)
 
 
-def _how_to_convert(path: Path) -> str:
+def _how_to_convert(path: Location) -> str:
     if path.suffix.lower() not in FOR_QUPATH:
         return "Export it as SVS or TIFF with the scanner's software, and put that in its place."
     command = shlex.join(["QuPath", "convert-ome", str(path), str(path.with_suffix(".ome.tif"))])
