@@ -1,15 +1,20 @@
 """The image tower on its device: resizing, normalising and encoding batches, in half precision where that agrees."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
+from huggingface_hub import cached_assets_path
 from torch import Tensor, nn
+from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import center_crop, resize
 
+from zsmil_core.encoders.class_token import trim_last_block
 from zsmil_core.encoders.devices import batch_size, fast_dtype
 from zsmil_core.encoders.encoder import Encoder
+from zsmil_core.encoders.fusing import fuse_gelu
 from zsmil_core.encoders.resampling import resample
 from zsmil_core.shared.errors import ZsmilError, cause_of
 from zsmil_core.shared.events import Notice, OnEvent
@@ -84,6 +89,7 @@ class Runner:
             self._compile_was_tried = True
             self._on_event(Notice("Compiling the encoder for this large cohort, which can take a minute."))
             with self._or_uncompiled():
+                _keep_compiled_code()
                 self._compiled = torch.compile(self._tower, dynamic=False)
 
     def use_float32(self, reason: str) -> None:
@@ -114,10 +120,23 @@ class Runner:
         if exact is None:
             return
         self._tower, self.dtype = self._tower.to(dtype), dtype
+        if self.device.type == "cpu" and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+            fuse_gelu(self._tower)
         agreement = float(torch.cosine_similarity(self._tower(images.to(dtype)).float(), exact).mean())
         if not agreement >= MIN_AGREEMENT:
             self.use_float32(f"half precision disagrees with it (cosine {agreement:.3f})")
 
     def _float32_tower(self) -> nn.Module:
         tower: nn.Module = self._encoder.image_tower().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        trim_last_block(tower)
         return tower
+
+
+def _keep_compiled_code() -> None:
+    """Move PyTorch's cache out of the temporary folder, which a restart or the end of a cluster job empties."""
+    with suppress(OSError, ValueError):  # a shared cache may be read-only
+        # PyTorch sets the variable itself when it is imported, so only another value shows that the user chose one.
+        if cache_dir() == default_cache_dir():
+            folder = cached_assets_path("zsmil", subfolder="compiled")
+            if os.access(folder, os.W_OK):
+                os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
