@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 import torch
 from huggingface_hub import cached_assets_path
 from torch import Tensor, nn
-from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import center_crop, resize
 
@@ -120,7 +119,7 @@ class Runner:
         if exact is None:
             return
         self._tower, self.dtype = self._tower.to(dtype), dtype
-        if self.device.type == "cpu" and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        if self.device.type == "cpu" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
             fuse_gelu(self._tower)
         agreement = float(torch.cosine_similarity(self._tower(images.to(dtype)).float(), exact).mean())
         if not agreement >= MIN_AGREEMENT:
@@ -134,7 +133,9 @@ class Runner:
 
 def _keep_compiled_code() -> None:
     """Move PyTorch's cache out of the temporary folder, which a restart or the end of a cluster job empties."""
-    with suppress(OSError, ValueError):  # a shared cache may be read-only
+    with suppress(ImportError, OSError, ValueError):  # the module is private, and a shared cache may be read-only
+        from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
+
         # PyTorch sets the variable itself when it is imported, so only another value shows that the user chose one.
         if cache_dir() == default_cache_dir():
             folder = cached_assets_path("zsmil", subfolder="compiled")
