@@ -94,10 +94,15 @@ def _pool_cohort(cohort: Sequence[Callable[[], Floats]], pool: Pooler, on_event:
 
 
 def _unlike_from(seen: Reals, patients: Ints) -> float | None:
-    """Return a distance somewhat beyond that of nearly all labelled slides from the nearest of another patient."""
-    distances = np.sqrt((2 - 2 * seen @ seen.T).clip(0))
-    nearest = np.where(patients[:, None] == patients, np.inf, distances).min(1)
-    return _UNLIKE_MARGIN * float(np.quantile(nearest, 0.95, method="higher")) if np.isfinite(nearest).all() else None
+    """Return a distance somewhat beyond that of nearly all labelled slides from the nearest of another patient.
+
+    A few labelled slides can be close by chance, so it is at least half of the mean distance between any two.
+    """
+    distances, apart = np.sqrt((2 - 2 * seen @ seen.T).clip(0)), patients[:, None] != patients
+    if not apart.any():
+        return None
+    nearest = np.quantile(np.where(apart, distances, np.inf).min(1), 0.95, method="higher")
+    return float(max(_UNLIKE_MARGIN * nearest, distances[apart].mean() / 2))
 
 
 def _with_estimate(

@@ -13,7 +13,7 @@ const COLUMNS = [
   { name: "Slide", text: (row) => row.name || row.id },
   { name: "Call", text: (row) => row.call || "" },
   { name: "Probability", text: (row) => (row.error ? "" : chance(sureness(row))), order: (a, b) => sureness(a) - sureness(b) },
-  { name: "Label", text: (row) => [row.label, row.trained && "(trained on)"].filter((part) => part).join(" ") },
+  { name: "Label", text: (row) => [row.label, row.trained && "(trained\u00a0on)"].filter((part) => part).join(" ") },
   { name: "Review", text: remarks, order: (a, b) => urgency(a) - urgency(b) || sureness(a) - sureness(b) },
 ];
 const GROUPS = [
