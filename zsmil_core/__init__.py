@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from zsmil_core.cohort.reading import read_cohort as read_cohort
+    from zsmil_core.evaluating import evaluate as evaluate
     from zsmil_core.evaluation.protocol import Protocol as Protocol
     from zsmil_core.exploring.searching import search as search
     from zsmil_core.exploring.suggesting import suggest as suggest
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from zsmil_core.shared.events import Notice as Notice
     from zsmil_core.shared.events import Progress as Progress
     from zsmil_core.workflow import encode as encode
-    from zsmil_core.workflow import evaluate as evaluate
     from zsmil_core.workflow import plan as plan
     from zsmil_core.workflow import predict as predict
     from zsmil_core.workflow import run as run
@@ -32,13 +32,14 @@ else:
         "read_bag": "features.bag_file",
         "load_head": "mil.head",
         "Protocol": "evaluation.protocol",
+        "evaluate": "evaluating",
         "search": "exploring.searching",
         "suggest": "exploring.suggesting",
         "Summary": "job",
         "Task": "mil.task",
         **dict.fromkeys(("RefusedError", "ZsmilError"), "shared.errors"),
         **dict.fromkeys(("Notice", "Progress"), "shared.events"),
-        **dict.fromkeys(("encode", "evaluate", "plan", "predict", "run", "save_prototypes", "train"), "workflow"),
+        **dict.fromkeys(("encode", "plan", "predict", "run", "save_prototypes", "train"), "workflow"),
     }
     __all__ = list(_MODULES)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zsmil_core.cohort.shards import Shard
-from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.features.choosing import FeatureOptions, Needs, choose_supply
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, Supplied
@@ -15,7 +14,6 @@ from zsmil_core.mil.examples import gather_examples, slide_reader
 from zsmil_core.mil.lesson import Lesson
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.mil.starting import choose_start
-from zsmil_core.mil.task import Task
 from zsmil_core.results.calling import call_entries
 from zsmil_core.results.out_folder import OutFolder
 from zsmil_core.results.scoring import Score
@@ -24,8 +22,8 @@ from zsmil_core.results.suggestions import Suggestion, how_chosen
 from zsmil_core.shared.ahead import Made, ahead
 from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure, Floats
-from zsmil_core.shared.errors import RefusedError, SlideError
-from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, log_event, some_of
+from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.events import Notice, OnEvent, Progress, log_event
 from zsmil_core.shared.files import local_path
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
@@ -117,29 +115,27 @@ class Job:
     def __init__(self, out: OutFolder, supply: FeatureSupply, options: Options) -> None:
         self.out, self.supply, self._supplied = out, supply, Supplied()
         self._asked: Sequence[Entry] = ()
-        self._device, self._workers = options.get("device", "auto"), options.get("workers")
-        self._on_event = options.get("on_event", log_event)
+        self.device, self.workers = options.get("device", "auto"), options.get("workers")
+        self.on_event = options.get("on_event", log_event)
 
     def prototypes(self, lesson: Lesson) -> Prototypes | None:
-        return choose_start(lesson, self.supply, self.out.cache / "prompts", self._on_event)
+        return choose_start(lesson, self.supply, self.out.cache / "prompts", self.on_event)
 
     def supply_features(self, entries: Sequence[Entry]) -> None:
         self._asked = entries
-        self._supplied = self.supply.ensure(
-            entries, device=self._device, workers=self._workers, on_event=self._on_event
-        )
+        self._supplied = self.supply.ensure(entries, device=self.device, workers=self.workers, on_event=self.on_event)
 
     def fit(self, lesson: Lesson, prototypes: Prototypes | None) -> "Head":
         from zsmil_core.mil.fitting import fit_head
 
-        examples, failures = gather_examples(self.usable(lesson.labelled), self.supply, self._on_event)
+        examples, failures = gather_examples(self.usable(lesson.labelled), self.supply, self.on_event)
         self._supplied.failures += failures
         chosen = how_chosen(self.out.suggested)
         examples = [
             replace(one, record=replace(one.record, chosen=chosen.get(one.record.slide_id))) for one in examples
         ]
         taught = {example.record.label for example in examples}
-        lesson.check_taught(taught, self._supplied.failures, self._on_event, has_text=prototypes is not None)
+        lesson.check_taught(taught, self._supplied.failures, self.on_event, has_text=prototypes is not None)
         return fit_head(
             lesson,
             prototypes,
@@ -147,8 +143,8 @@ class Job:
             self._cohort(lesson) if examples and lesson.design.method in (None, "anchored") else [],
             self.supply,
             saved=self.out.head,
-            device=self._device,
-            on_event=self._on_event,
+            device=self.device,
+            on_event=self.on_event,
         )
 
     def each_bag(
@@ -161,7 +157,7 @@ class Job:
                 yield entry, making.result()
             except SlideError as error:
                 self._supplied.failures.append(Failure(entry.id, str(error)))
-            self._on_event(Progress(stage, number, len(usable), "slides"))
+            self.on_event(Progress(stage, number, len(usable), "slides"))
 
     def call(
         self,
@@ -180,46 +176,19 @@ class Job:
             self.out,
             heatmaps=heatmaps,
             sinks=sinks,
-            on_event=self._on_event,
+            on_event=self.on_event,
         )
         self._supplied.failures = list(dict.fromkeys([*earlier, *(o for o in outcomes if isinstance(o, Failure))]))
         results = tuple(outcome for outcome in outcomes if isinstance(outcome, Result))
         return replace(self.summary(entries, head), results=results, score=score)
 
-    def evaluate(
-        self, entries: Sequence[Entry], task: Task, prototypes: Prototypes | None, protocol: Protocol
-    ) -> Summary:
-        from zsmil_core.evaluation.cases import survey
-        from zsmil_core.evaluation.comparing import compare
-        from zsmil_core.mil.anchored.pooling import Pooler
-
-        tops = {None, *(design.top_k for design, _ in protocol.arms(has_text=prototypes is not None))}
-        classes = list(task.classes)
-        pool = Pooler(prototypes, classes.index(task.negative) if task.negative else None)
-        cases, failures = survey(self.usable(entries), classes, self.supply, prototypes, pool, tops, self._on_event)
-        self._supplied.failures += failures
-        if reasons := [failure.reason for failure in self._supplied.failures]:
-            failed = f"{counted(len(reasons), 'slide')} failed: {some_of(reasons, 2)}"
-            if lacking := sorted(set(classes) - {case.entry.label for case in cases}):
-                raise RefusedError(f"No usable slide is labelled {', '.join(lacking)}. {failed}")
-            self._on_event(Notice(failed, warning=True))
-        evaluation, files = compare(
-            cases,
-            classes,
-            prototypes,
-            pool,
-            protocol,
-            self.out.cache / "draws",
-            device=self._device,
-            workers=self._workers,
-            on_event=self._on_event,
-        )
-        self.out.save_together(files)
-        return replace(self.summary(entries), evaluation=evaluation)
+    @property
+    def failures(self) -> list[Failure]:
+        return self._supplied.failures
 
     def summary(self, entries: Sequence[Entry], head: Predictor | None = None) -> Summary:
         for notice in self.out.changes():
-            self._on_event(notice)
+            self.on_event(notice)
         done = self._supplied
         return Summary(self.out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
 
@@ -233,7 +202,7 @@ class Job:
             text = (
                 f"Only {len(stored):,} of {len(usable):,} slides are encoded. The head learns from unlabelled ones too"
             )
-            self._on_event(Notice(f"{text}, so it is a little better after `zsmil encode`."))
+            self.on_event(Notice(f"{text}, so it is a little better after `zsmil encode`."))
         return [slide_reader(entry, self.supply) for entry in spread_over(stored)]
 
     def usable(self, entries: Sequence[Entry]) -> list[Entry]:

@@ -7,7 +7,6 @@ from typing import Unpack
 from zsmil_core.cohort.naming import EntryNames
 from zsmil_core.cohort.shards import Shard
 from zsmil_core.encoders import catalogue
-from zsmil_core.evaluation.protocol import Protocol
 from zsmil_core.job import Job, Options, Summary, check_known, start_job
 from zsmil_core.mil.labelling import with_classes, with_regions
 from zsmil_core.mil.lesson import Learning, Lesson, TaskOptions, describe_regions, plan_lesson
@@ -18,7 +17,7 @@ from zsmil_core.results.sinks import Sink
 from zsmil_core.shared.choices import Heatmaps, check_choice
 from zsmil_core.shared.entries import Cohort, Entry
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.events import Notice, OnEvent, log_event
+from zsmil_core.shared.events import OnEvent, log_event
 from zsmil_core.shared.files import write_whole
 from zsmil_core.shared.prediction import Predictor
 
@@ -27,14 +26,14 @@ class TrainOptions(Options, Learning, total=False):
     """What the steps that make a head take."""
 
 
-class EvaluateOptions(Options, TaskOptions, total=False):
+class TaskStepOptions(Options, TaskOptions, total=False):
     """What the steps take that need a task but save no head."""
 
 
 def plan(cohort: Cohort, *, on_event: OnEvent = log_event, **learning: Unpack[Learning]) -> Lesson:
     """Report the prompts, what was found for each class and what is not used. No slide is opened, no file written."""
     check_known(learning, Learning)
-    return _plan(cohort, learning, on_event)
+    return planned(cohort, learning, on_event)
 
 
 def encode(cohort: Cohort, *, shard: str | None = None, **options: Unpack[Options]) -> Summary:
@@ -51,7 +50,7 @@ def encode(cohort: Cohort, *, shard: str | None = None, **options: Unpack[Option
 def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:
     """Save a head, encoding only the labelled slides. With no labels it is made of the prompts alone."""
     check_known(options, TrainOptions)
-    lesson = _plan(cohort, options, options.get("on_event", log_event))
+    lesson = planned(cohort, options, options.get("on_event", log_event))
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
         job.supply_features(_joined(lesson.labelled, [e for e in lesson.entries if e.fault]))
@@ -101,29 +100,12 @@ def run(
     """
     check_known(options, TrainOptions)
     check_choice("--heatmaps", heatmaps, Heatmaps)
-    lesson = _plan(cohort, options, options.get("on_event", log_event))
+    lesson = planned(cohort, options, options.get("on_event", log_event))
     wanted = _named(lesson.entries, only)
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
         job.supply_features(_joined(lesson.labelled, wanted))
         return job.call(lesson.entries, wanted, _saved(job, lesson, prototypes), heatmaps, sinks)
-
-
-def evaluate(cohort: Cohort, protocol: Protocol | None = None, **options: Unpack[EvaluateOptions]) -> Summary:
-    """Compare heads on the labelled slides, by the paper's few-shot protocol. The saved head and calls stay."""
-    check_known(options, EvaluateOptions)
-    on_event, protocol = options.get("on_event", log_event), protocol or Protocol()
-    lesson = _plan(cohort, {**options}, on_event)  # type: ignore[typeddict-item]
-    labelled = [entry for entry in lesson.entries if entry.label]
-    if lacking := [name for name in lesson.task.classes if name not in {entry.label for entry in labelled}]:
-        raise RefusedError(f"No slide is labelled {', '.join(lacking)}. Evaluation needs labels: give --labels.")
-    if any(region.label for entry in lesson.entries for region in entry.regions or ()):
-        on_event(Notice("Outlines are not used: evaluation draws whole labelled slides."))
-    with start_job(cohort, options, lesson=lesson) as job:
-        prototypes = job.prototypes(lesson)
-        protocol.arms(has_text=prototypes is not None)
-        job.supply_features(labelled)
-        return job.evaluate(labelled, lesson.task, prototypes, protocol)
 
 
 def save_prototypes(
@@ -141,7 +123,7 @@ def save_prototypes(
     return made
 
 
-def _plan(cohort: Cohort, learning: Learning, on_event: OnEvent) -> Lesson:
+def planned(cohort: Cohort, learning: Learning, on_event: OnEvent) -> Lesson:
     announce(cohort, on_event)
     return plan_lesson(with_regions(cohort, on_event), learning, on_event)
 

@@ -1,8 +1,9 @@
-"""One pass over the labelled slides, which finds the unusable ones and keeps a few numbers of each."""
+"""What is kept of each labelled slide after one pass over its features."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from threading import Lock
 
 import numpy as np
 import torch
@@ -13,10 +14,8 @@ from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.metrics import Reals
 from zsmil_core.mil.networks import AGGREGATORS, ZeroShotHead
 from zsmil_core.mil.prototypes import Prototypes
-from zsmil_core.shared.ahead import ahead
-from zsmil_core.shared.entries import Bag, Entry, Failure, Floats, Ints
-from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.events import OnEvent, Progress
+from zsmil_core.mil.task import Task
+from zsmil_core.shared.entries import Bag, Entry, Floats, Ints
 from zsmil_core.shared.files import digest
 
 _KEPT_BYTES = 32 << 20
@@ -45,38 +44,30 @@ class Case:
         return partial(np.asarray, self.pooled[aggregator]) if aggregator in self.pooled else self.features
 
 
-def survey(
-    entries: Sequence[Entry],
-    classes: Sequence[str],
-    supply: FeatureSupply,
-    prototypes: Prototypes | None,
-    pool: Pooler,
-    tops: set[int | None],
-    on_event: OnEvent,
-) -> tuple[list[Case], list[Failure]]:
-    start = prototypes and (torch.from_numpy(prototypes.vectors), prototypes.logit_scale)
-    heads = {top: ZeroShotHead(*start, top) for top in tops} if start else {}
-    cases, failures, room = [], [], _KEPT_BYTES
-    for number, (entry, reading) in enumerate(ahead(supply.bag, entries), 1):
-        on_event(Progress("Reading", number, len(entries), "slides"))
-        try:
-            bag = reading.result()
-            rows = select_tiles(entry, bag).rows
-        except SlideError as error:
-            failures.append(Failure(entry.id, str(error)))
-            continue
-        some = None if len(rows) == len(bag.features) else rows
-        features, room = bag.rows(rows), room - bag.features.nbytes
+class Surveyor:
+    def __init__(self, task: Task, supply: FeatureSupply, prototypes: Prototypes | None, tops: set[int | None]) -> None:
+        self._classes, self._supply, self._room = list(task.classes), supply, _KEPT_BYTES
+        self.pool = Pooler(prototypes, self._classes.index(task.negative) if task.negative else None)
+        start = prototypes and (torch.from_numpy(prototypes.vectors), prototypes.logit_scale)
+        self._heads = {top: ZeroShotHead(*start, top) for top in tops} if start else {}
+        self._one_at_a_time = Lock()
+
+    def case_of(self, entry: Entry, bag: Bag) -> Case:
+        rows = select_tiles(entry, bag).rows
+        features = bag.rows(rows)
         tiles = torch.from_numpy(features)
-        pooled: dict[str | None, Floats] = {
-            name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy() for name in ("bgap", "bgmp")
-        }
-        zero_shot = {top: head.logits(tiles).double().softmax(0).numpy() for top, head in heads.items()}
-        reader = partial(np.asarray, features) if room >= 0 else partial(_rows, supply.reader(entry), some)
-        picture, target = bag.origin.fingerprint, classes.index(entry.label or "")
+        with self._one_at_a_time:
+            pooled: dict[str | None, Floats] = {
+                name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy() for name in ("bgap", "bgmp")
+            }
+            zero_shot = {top: head.logits(tiles).double().softmax(0).numpy() for top, head in self._heads.items()}
+            anchored = self.pool(features).vectors
+            self._room -= features.nbytes
+        some = None if len(rows) == len(bag.features) else rows
+        reader = partial(np.asarray, features) if self._room >= 0 else partial(_rows, self._supply.reader(entry), some)
+        picture, target = bag.origin.fingerprint, self._classes.index(entry.label or "")
         key = digest((picture, rows.tobytes(), pooled["bgap"].tobytes()))
-        cases.append(Case(entry, target, picture, key, reader, pooled, zero_shot, pool(features).vectors))
-    return cases, failures
+        return Case(entry, target, picture, key, reader, pooled, zero_shot, anchored)
 
 
 def _rows(read: Callable[[], Bag], rows: Ints | None) -> Floats:

@@ -23,7 +23,7 @@ from zsmil_core.shared.files import write_whole
 from zsmil_core.shared.names import is_missing
 from zsmil_core.shared.prediction import Predictor
 from zsmil_core.shared.provenance import Box
-from zsmil_core.workflow import EvaluateOptions, announce
+from zsmil_core.workflow import TaskStepOptions, announce
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class _Look:
 
 
 def suggest(
-    cohort: Cohort, *, count: int = 8, random: int | None = None, seed: int = 0, **options: Unpack[EvaluateOptions]
+    cohort: Cohort, *, count: int = 8, random: int | None = None, seed: int = 0, **options: Unpack[TaskStepOptions]
 ) -> Summary:
     """Name `count` unlabelled slides that are doubtful and unlike each other, or `random` ones for an audit.
 
     They are remembered in the working folder. The saved head and calls stay as they are.
     """
-    check_known(options, EvaluateOptions)
+    check_known(options, TaskStepOptions)
     for option, value, least in (("--count", count, 1), ("--random", random, 1), ("--seed", seed, 0)):
         check_range(option, value, least)
     on_event = options.get("on_event", log_event)

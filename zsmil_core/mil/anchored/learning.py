@@ -9,7 +9,10 @@ from zsmil_core.mil.anchored.posterior import Linear, Posterior
 from zsmil_core.mil.anchored.prior import Prior
 from zsmil_core.mil.metrics import Reals, class_mean
 from zsmil_core.shared.entries import Ints
+from zsmil_core.shared.errors import RefusedError
 
+MOST_PATIENTS = 5000
+"""Its memory grows with their square."""
 _LOG_SCALES = np.linspace(-2.5, 2.5, 101)
 _SCALE_DOUBT = 0.5
 """How far the model's own confidence may be off, as the standard deviation of a log factor."""
@@ -27,6 +30,10 @@ class Learnt:
 def learn(priors: Sequence[Prior], pooled: Reals, targets: Ints, patients: Ints, whole: Ints) -> Learnt:
     """`pooled` [bags, poolings, dim] has a row for each slide and outline; `whole` lists those that are slides."""
     pairs, rows, counts = np.unique(np.stack([patients, targets], 1), axis=0, return_inverse=True, return_counts=True)
+    if len(pairs) > MOST_PATIENTS:
+        raise RefusedError(
+            f"{len(pairs):,} labelled patients are more than the anchored head's {MOST_PATIENTS:,}. Give --method zs-mil."
+        )
     means = np.zeros((len(pairs), *pooled.shape[1:]))
     np.add.at(means, rows, pooled / counts[rows, None, None])
     posterior = Posterior(priors, means, pairs[:, 1])

@@ -6,8 +6,8 @@ from torch.nn.functional import normalize
 
 from zsmil_core.mil.networks import Outputs, beside_text, heat_of, outputs
 
-EVEN, TEXT, SHARPEST = range(3)
-"""The poolings: all tiles alike; by the probability of not being background; the slide's least background-like."""
+EVEN, TEXT = range(2)
+"""The poolings are: all tiles alike; by the probability of not being background; the least background-like."""
 _FLOOR = 1e-3
 """What any tile weighs, so that a slide that is all background is pooled evenly."""
 _SHARPEST_ONE_IN, _STEEPNESS = 50, 2.0
