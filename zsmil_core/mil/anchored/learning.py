@@ -32,7 +32,7 @@ def learn(priors: Sequence[Prior], pooled: Reals, targets: Ints, patients: Ints,
     pairs, rows, counts = np.unique(np.stack([patients, targets], 1), axis=0, return_inverse=True, return_counts=True)
     if len(pairs) > MOST_PATIENTS:
         raise RefusedError(
-            f"{len(pairs):,} labelled patients are more than the anchored head's {MOST_PATIENTS:,}. Give --method zs-mil."
+            f"{len(pairs):,} labelled patients exceed the anchored head's {MOST_PATIENTS:,}. Give --method zs-mil."
         )
     means = np.zeros((len(pairs), *pooled.shape[1:]))
     np.add.at(means, rows, pooled / counts[rows, None, None])
