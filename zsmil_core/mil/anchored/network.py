@@ -74,6 +74,12 @@ class AnchoredHead(nn.Module):
         prototypes, scale = tensors["text_prototypes"], float(tensors["logit_scale"])
         self.attention, self.negative = TextAttention(prototypes, tensors["background"], scale, negative), negative
         self.columns: Tensor
+        self.to_columns: Tensor
+        self.mixing: Tensor
+        # Sums over the poolings are products with these, since ONNX Runtime is slow to sum along a short axis.
+        poolings, classes = self.bias.shape
+        self.register_buffer("to_columns", torch.eye(poolings).repeat_interleave(classes, 1), persistent=False)
+        self.register_buffer("mixing", torch.kron(self.shares[:, None], torch.eye(classes)), persistent=False)
         columns = torch.cat([self.attention.directions, scale * prototypes, self.weight.flatten(0, 1)])
         self.register_buffer("columns", columns.T.contiguous(), persistent=False)
 
@@ -84,12 +90,12 @@ class AnchoredHead(nn.Module):
         for_attention, text, trained = (features @ self.columns / lengths).split(sizes, 1)
         weights, odds = self.attention(for_attention)
         attention = self.shares @ weights
-        trained = self.shares[:, None] * (trained.reshape(-1, poolings, classes) + self.bias)
+        trained = trained + self.bias.flatten()
         by_text = weights[min(TEXT, poolings - 1), :, None] * text
-        evidence = (weights.T[:, :, None] * trained).sum(1)
+        evidence = (weights.T @ self.to_columns * trained) @ self.mixing
         logits = beside_text(evidence.sum(0), by_text.sum(0), self.labelled)
         evidence = torch.where(self.labelled, evidence + attention[:, None] * (logits - evidence.sum(0)), by_text)
-        alone = heat_of(beside_text(trained.sum(1), text, self.labelled).softmax(1), logits, self.negative)
+        alone = heat_of(beside_text(trained @ self.mixing, text, self.labelled).softmax(1), logits, self.negative)
         pooled = normalize((attention / lengths[:, 0])[None] @ features, dim=1)
         distance = torch.linalg.vector_norm(self.seen - pooled, dim=1).amin(0)
         heat = (odds - self.warm_from).sigmoid() * alone
