@@ -87,6 +87,7 @@ def main(scratch, count):
     print(f"search {search:.1f} s, reading the features {reading:.1f} s: {search / reading:.2f}×")
     label(sheet, 32)
     cohort = zsmil.read_cohort(slides, labels=sheet)
+    shutil.rmtree(out / ".zsmil-cache" / "cohort")
     ours, papers = (
         timed(lambda m=m: zsmil.train(cohort, task="nsclc", method=m, **quiet)) for m in ("anchored", "zs-mil")
     )

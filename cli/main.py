@@ -1,5 +1,7 @@
 """The commands. Each imports the core only when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,6 +39,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes a third of a second
 _RESULTS = "report.html", "predictions.csv", "scores.csv", "heatmaps/"
 
 

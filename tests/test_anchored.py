@@ -192,6 +192,16 @@ def test_labels_overrule_swapped_prompts_and_a_class_without_labels_is_still_cal
     assert "Check that none are swapped" in run({"A": B, "B": A}, "AB" * 4)
 
 
+def test_what_is_remembered_of_the_cohort_never_outlives_its_features(run, tmp_path):
+    write_slides(tmp_path, [A, B] * 6, share=0.3, tiles=40)
+    run({"A": A, "B": B}, "AB")
+    write_slides(tmp_path, [A, B] * 2 + [A + INK] * 8, share=0.3, tiles=40)
+    for labels in ("AB", "ABAB"):
+        run({"A": A, "B": B}, labels)
+        run({"A": A, "B": B}, labels, "--out", tmp_path / labels)
+        assert reference.predictions(tmp_path / "out") == reference.predictions(tmp_path / labels)
+
+
 def test_a_rare_class_is_not_called_for_half_of_the_cohort(run, tmp_path):
     write_slides(tmp_path, [A, B] * 2 + [A] * 36, share=0.3, tiles=40)
     run({"A": A, "B": B}, "AB" * 2)

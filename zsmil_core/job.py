@@ -10,7 +10,7 @@ from zsmil_core.cohort.shards import Shard
 from zsmil_core.features.choosing import FeatureOptions, Needs, choose_supply
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply, Supplied
-from zsmil_core.mil.examples import gather_examples, slide_reader
+from zsmil_core.mil.examples import gather_examples
 from zsmil_core.mil.lesson import Lesson
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.mil.starting import choose_start
@@ -21,7 +21,7 @@ from zsmil_core.results.sinks import Sink
 from zsmil_core.results.suggestions import Suggestion, how_chosen
 from zsmil_core.shared.ahead import Made, ahead
 from zsmil_core.shared.choices import Heatmaps, check_range
-from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure, Floats
+from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, log_event
 from zsmil_core.shared.files import local_path
@@ -114,7 +114,6 @@ def _needs(head: Predictor | None, lesson: Lesson | None, *, text: bool) -> Need
 class Job:
     def __init__(self, out: OutFolder, supply: FeatureSupply, options: Options) -> None:
         self.out, self.supply, self._supplied = out, supply, Supplied()
-        self._asked: Sequence[Entry] = ()
         self.device, self.workers = options.get("device", "auto"), options.get("workers")
         self.on_event = options.get("on_event", log_event)
 
@@ -122,7 +121,6 @@ class Job:
         return choose_start(lesson, self.supply, self.out.cache / "prompts", self.on_event)
 
     def supply_features(self, entries: Sequence[Entry]) -> None:
-        self._asked = entries
         self._supplied = self.supply.ensure(entries, device=self.device, workers=self.workers, on_event=self.on_event)
 
     def fit(self, lesson: Lesson, prototypes: Prototypes | None) -> "Head":
@@ -140,9 +138,10 @@ class Job:
             lesson,
             prototypes,
             examples,
-            self._cohort(lesson) if examples and lesson.design.method in (None, "anchored") else [],
+            self.usable(lesson.entries),
             self.supply,
             saved=self.out.head,
+            cache=self.out.cache / "cohort",
             device=self.device,
             on_event=self.on_event,
         )
@@ -191,19 +190,6 @@ class Job:
             self.on_event(notice)
         done = self._supplied
         return Summary(self.out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
-
-    def _cohort(self, lesson: Lesson) -> list[Callable[[], Floats]]:
-        """Return slides that show where the cohort lies: those whose features are at hand, labelled or not."""
-        from zsmil_core.mil.anchored.pooling import MOST_SLIDES, spread_over
-
-        asked, usable = {entry.id for entry in self._asked}, self.usable(lesson.entries)
-        stored = [entry for entry in usable if entry.id in asked or self.supply.has(entry)]
-        if len(stored) < min(MOST_SLIDES, len(usable)):
-            text = (
-                f"Only {len(stored):,} of {len(usable):,} slides are encoded. The head learns from unlabelled ones too"
-            )
-            self.on_event(Notice(f"{text}, so it is a little better after `zsmil encode`."))
-        return [slide_reader(entry, self.supply) for entry in spread_over(stored)]
 
     def usable(self, entries: Sequence[Entry]) -> list[Entry]:
         failed = {failure.slide_id for failure in self._supplied.failures}

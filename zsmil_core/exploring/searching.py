@@ -50,7 +50,7 @@ def search(
             sampled.extend([entry.id] if bag.sample else [])
             if bag.features.shape[1] != len(query):
                 raise RefusedError(f"{entry.id} has {bag.features.shape[1]} dimensions, but the text has {len(query)}.")
-            scores = (bag.features @ query)[selection.rows]
+            scores = np.vecdot(bag.features, query)[selection.rows]  # not @, whose threads would fight the readers
             rows = [row for row in _highest(scores, top + 1) if (entry.id, selection.rows[row]) != itself][:top]
             if selection.corners is None or bag.coords is None:
                 return [Hit(entry, bag.origin, float(scores[row]), int(row)) for row in rows]

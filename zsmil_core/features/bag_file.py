@@ -50,7 +50,7 @@ def read_bag(path: str | Path) -> Bag:
     """Return a stored bag. Raises `SlideError` if the file is damaged."""
     with _opened(path) as (file, origin):
         features = np.asarray(file["features"], np.float32)
-        lengths = np.einsum("td,td->t", features, features)
+        lengths = np.vecdot(features, features)
         if not (np.isfinite(lengths).all() and lengths.all()):
             raise ValueError("some features are zero or not finite")
         return Bag(features, np.asarray(file["coords"], np.int64), origin, _sample(file) if origin.is_sample else None)

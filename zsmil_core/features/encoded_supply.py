@@ -19,6 +19,7 @@ from zsmil_core.features.supply import FeatureSupply, Supplied
 from zsmil_core.shared.entries import Bag, Entry, Failure, Ints, Region, Slide
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, some_of
+from zsmil_core.shared.files import stamp
 from zsmil_core.shared.provenance import Embedding, Origin, Scan, Space, Tiling
 from zsmil_core.slides.remote import look_afresh
 from zsmil_core.slides.sampling import Wanted
@@ -36,15 +37,21 @@ class EncodedSupply(FeatureSupply):
         max_tiles: int | None = None,
         ray: str | None = None,
     ) -> None:
+        self._ensured: set[str] = set()
         super().__init__(Space(embedding, tiling), encoder)
         self._store, self.embedding, self.tiling, self._max_tiles = store, embedding, tiling, max_tiles
         self._ray = ray
 
     def has(self, entry: Entry) -> bool:
         try:
-            return self._stored(entry) is not None
+            return (entry.id in self._ensured and self._store.path(entry.id).exists()) or self._stored(
+                entry
+            ) is not None
         except SlideError:
             return False
+
+    def state(self, entry: Entry) -> object:
+        return stamp(self._store.path(entry.id))
 
     def reader(self, entry: Entry) -> Callable[[], Bag]:
         return partial(read_bag, self._store.path(entry.id))
@@ -76,6 +83,7 @@ class EncodedSupply(FeatureSupply):
         if todo:
             scans |= self._encode(todo, samples, supplied, Machines(device, workers, self._ray), on_event)
         _warn_of(scans, on_event)
+        self._ensured = {entry.id for entry in entries} - {failure.slide_id for failure in supplied.failures}
         return supplied
 
     def _stored(self, entry: Entry) -> Origin | None:

@@ -11,6 +11,7 @@ from zsmil_core.features.supply import FeatureSupply, Supplied
 from zsmil_core.shared.entries import Bag, Entry, Failure, FeatureFile, Floats
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import Notice, OnEvent, some_of
+from zsmil_core.shared.files import digest, stamp
 from zsmil_core.shared.provenance import Space, check_match
 
 
@@ -48,6 +49,7 @@ class FileSupply(FeatureSupply):
         super().__init__(space, encoder)
         if self._projects:
             self.projection = self.encoder.projection() if projection is None else projection
+        self._projection_id = None if self.projection is None else digest(self.projection.tobytes())
 
     def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
         if self._projects:
@@ -57,6 +59,12 @@ class FileSupply(FeatureSupply):
 
     def has(self, entry: Entry) -> bool:
         return entry.id not in self._files.faults
+
+    def state(self, entry: Entry) -> object:
+        assert isinstance(entry.source, FeatureFile)
+        path, declared = entry.source.path, self._files.declared
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        return list(map(stamp, files)), repr(entry.source), declared and declared.spelling, self._projection_id
 
     def reader(self, entry: Entry) -> Callable[[], Bag]:
         assert isinstance(entry.source, FeatureFile)

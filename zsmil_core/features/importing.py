@@ -140,7 +140,7 @@ def _embedding(contents: Contents, declared: Declared | None, path: Path) -> Emb
 
 
 def _unit(features: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("td,td->t", features, features))
+    lengths = np.sqrt(np.vecdot(features, features))
     if not (np.isfinite(lengths).all() and lengths.all()):
         raise ValueError("some of its features are zero or not finite")
     if np.abs(lengths - 1).max() > 1e-6:

@@ -9,6 +9,7 @@ from pathlib import Path
 from zsmil_core.features.bag_file import ForeignFileError, read_bag, read_origin, write_bag
 from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.errors import SlideError
+from zsmil_core.shared.files import stamp
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.formats import is_hidden
 from zsmil_core.slides.identity import Fingerprints, size_bytes
@@ -20,6 +21,7 @@ class FeatureStore:
 
     def __init__(self, folder: Path, fingerprints: Fingerprints, on_outdated: Callable[[str], None]) -> None:
         self.folder, self.fingerprints, self._on_outdated = folder, fingerprints, on_outdated
+        self._origins: dict[object, Origin] = {}
 
     def path(self, slide_id: str) -> Path:
         return self.folder / f"{slide_id}.h5"
@@ -27,8 +29,11 @@ class FeatureStore:
     def origin(self, slide_id: str) -> Origin | None:
         """Return what made the stored features, or None if there are none or they are damaged."""
         try:
-            return read_origin(self.path(slide_id))
-        except SlideError:
+            path = self.path(slide_id)
+            if (now := stamp(path)) not in self._origins:
+                self._origins[now] = read_origin(path)
+            return self._origins[now]
+        except (OSError, SlideError):
             return None
 
     def save(self, slide_id: str, bag: Bag) -> None:

@@ -50,6 +50,10 @@ class FeatureSupply(ABC):
         """Return whether an entry's features are there, with no encoding."""
 
     @abstractmethod
+    def state(self, entry: Entry) -> object:
+        """Return plain values that change whenever an entry's features do, without reading them."""
+
+    @abstractmethod
     def reader(self, entry: Entry) -> Callable[[], Bag]:
         """Return a function that reads an entry's features, and that can be sent to another process."""
 

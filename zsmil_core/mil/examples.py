@@ -65,14 +65,6 @@ def gather_examples(
     return examples, failures
 
 
-def slide_reader(entry: Entry, supply: FeatureSupply) -> Callable[[], Floats]:
-    def read() -> Floats:
-        bag = supply.reader(entry)()
-        return bag.rows(select_tiles(entry, bag, as_whole=False).rows)
-
-    return read
-
-
 def two_labels(one: tuple[str, str | None], other: tuple[str, str | None]) -> RefusedError:
     return RefusedError(
         f"{one[0]} and {other[0]} are the same picture, but are labelled {one[1]} and {other[1]}. Keep one label."

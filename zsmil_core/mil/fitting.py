@@ -1,6 +1,6 @@
 """From a task and labelled bags to a head."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ import torch
 from zsmil_core.encoders.devices import pick_device
 from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.mil.anchored.building import text_head, trained_head
+from zsmil_core.mil.anchored.cohort import population_from
 from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.examples import Example
 from zsmil_core.mil.head import Head, load_head
@@ -17,7 +18,7 @@ from zsmil_core.mil.lesson import Lesson
 from zsmil_core.mil.networks import ZeroShotHead
 from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.mil.training import Training, train_zs_mil
-from zsmil_core.shared.entries import Floats
+from zsmil_core.shared.entries import Entry
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, OnEvent, counted
 from zsmil_core.shared.prediction import HeadInfo
@@ -27,10 +28,11 @@ def fit_head(
     lesson: Lesson,
     prototypes: Prototypes | None,
     examples: Sequence[Example],
-    cohort: Sequence[Callable[[], Floats]],
+    entries: Sequence[Entry],
     supply: FeatureSupply,
     *,
     saved: Path,
+    cache: Path,
     device: str,
     on_event: OnEvent,
 ) -> Head:
@@ -44,7 +46,8 @@ def fit_head(
     background = tuple(task.background_kinds) if prototypes and task.has_words and method == "anchored" else ()
     about = task.name, classes, prompts, supply.space.embedding, supply.space.tiling, method, None, (), design.top_k
     info = HeadInfo(*about, start=prototypes.id if prototypes else "", background=background, negative=task.negative)
-    info = replace(info, attends_by_text=method == "anchored" and Pooler(prototypes, info.negative_index).poolings > 1)
+    pool = Pooler(prototypes, info.negative_index)
+    info = replace(info, attends_by_text=method == "anchored" and pool.poolings > 1)
     if prototypes and method == "zero-shot":
         return Head(
             ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, design.top_k),
@@ -58,9 +61,8 @@ def fit_head(
     info, training = replace(info, training=records), Notice(f"Training on {counted(len(examples), 'labelled bag')}.")
     if method == "anchored":
         on_event(training)
-        return Head(
-            *trained_head(info, prototypes, examples, cohort, lesson.coverage, on_event), device, supply.projection
-        )
+        population = population_from(entries, supply, pool, cache, on_event)
+        return Head(*trained_head(info, prototypes, examples, population, lesson.coverage), device, supply.projection)
     recipe = design.recipe(has_text=prototypes is not None, seed=lesson.seed)
     info = replace(info, recipe=recipe)
     with suppress(RefusedError):

@@ -81,6 +81,12 @@ def digest(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(value))
 
 
+def stamp(path: Path) -> tuple[bytes, int, int, int]:
+    """Return what changes whenever a file does. Raises `OSError`."""
+    found = path.stat()
+    return os.fsencode(path.absolute()), found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
 def fingerprint(paths: Iterable[Path]) -> str:
     """Return a digest of every byte of these files."""
     state = xxhash.xxh3_128()

@@ -1,6 +1,6 @@
 """From labelled bags and their cohort to an anchored head, with how far to trust it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from zsmil_core.mil.anchored.kinds import kinds_of_tissue
 from zsmil_core.mil.anchored.learning import learn
 from zsmil_core.mil.anchored.network import EVEN, TEXT, AnchoredHead
-from zsmil_core.mil.anchored.pooling import Pooled, Pooler, population_of
+from zsmil_core.mil.anchored.pooling import Pooled, Pooler, Population
 from zsmil_core.mil.anchored.posterior import Linear
 from zsmil_core.mil.anchored.prior import priors_for
 from zsmil_core.mil.examples import Example
@@ -17,10 +17,7 @@ from zsmil_core.mil.metrics import Reals, balanced_accuracy, figure_of
 from zsmil_core.mil.patients import joined
 from zsmil_core.mil.prototypes import PAPERS_LOGIT_SCALE, Prototypes
 from zsmil_core.mil.uncertainty import conformal
-from zsmil_core.shared.ahead import ahead
 from zsmil_core.shared.entries import Floats, Ints
-from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.events import OnEvent, Progress
 from zsmil_core.shared.names import name_key
 from zsmil_core.shared.prediction import Estimate, HeadInfo
 
@@ -41,15 +38,13 @@ def trained_head(
     info: HeadInfo,
     prototypes: Prototypes | None,
     examples: Sequence[Example],
-    cohort: Sequence[Callable[[], Floats]],
+    population: Population,
     coverage: float,
-    on_event: OnEvent,
 ) -> tuple[AnchoredHead, HeadInfo]:
-    """`cohort` are whole slides, whose labels are not used. `info.training` describes the `examples`."""
+    """`info.training` describes the `examples`."""
     records, pool = info.training, Pooler(prototypes, info.negative_index)
     pooled, slides = _pool_examples(examples, pool)
     bags = np.array([one.vectors for one in pooled], np.float64)
-    population = population_of(_pool_cohort(cohort, pool, on_event))
     taught, targets = np.unique([info.classes.index(record.label) for record in records], return_inverse=True)
     patients = joined([[name_key(r.patient or "") for r in records], [r.fingerprint for r in records]])
     whole = np.flatnonzero([not record.outline for record in records])
@@ -82,15 +77,6 @@ def _pool_examples(examples: Sequence[Example], pool: Pooler) -> tuple[list[Pool
             slides[name] = (pool(example.slide()) if example.record.outline else pooled).vectors
         bags.append(replace(pooled, sample=pooled.sample[:: -(-len(pooled.sample) // tiles)].copy()))
     return bags, np.array([slides[example.record.slide_id] for example in examples], np.float64)
-
-
-def _pool_cohort(cohort: Sequence[Callable[[], Floats]], pool: Pooler, on_event: OnEvent) -> Iterator[Pooled]:
-    for number, (_, reading) in enumerate(ahead(lambda read: read(), cohort), 1):
-        try:
-            yield pool(reading.result())
-        except SlideError:  # it fails aloud when it is called
-            continue
-        on_event(Progress("Training", number, len(cohort), "slides"))
 
 
 def _unlike_from(seen: Reals, patients: Ints) -> float | None:

@@ -37,7 +37,7 @@ class Population:
 
 class Pooler:
     def __init__(self, prototypes: Prototypes | None, negative: int | None) -> None:
-        self._attention = None
+        self.id, self._attention = (prototypes.id if prototypes else None, negative), None
         if prototypes:
             vectors, background = map(torch.from_numpy, (prototypes.vectors, prototypes.background_or_empty))
             self._attention = TextAttention(vectors, background, prototypes.logit_scale, negative)
