@@ -18,6 +18,7 @@ HOW_TO_GET = (
 )
 _OPTIONS = (
     "-Xrs",  # or Java takes Ctrl-C, and ends the process in the middle of a write
+    "-Xss8m",  # Java limits the stack of the thread that starts it, and NumPy's LAPACK overruns 1 MB with a crash
     "-Djava.awt.headless=true",
     "--enable-native-access=ALL-UNNAMED",
 )

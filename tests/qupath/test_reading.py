@@ -153,3 +153,8 @@ def test_a_name_that_looks_like_a_number_in_the_project_is_still_the_name(projec
         "tumor",
         "normal",
     ]
+
+
+def test_linear_algebra_has_its_stack_while_java_runs(qupath):
+    matrix = np.random.default_rng(0).random((768, 768))
+    assert np.allclose(np.linalg.inv(matrix) @ matrix, np.eye(768), atol=1e-6)

@@ -32,7 +32,7 @@ def test_two_runs_leave_one_heatmap_and_clear_leaves_none(qupath, run, zsmil_cli
     before = look(qupath, project)
     assert [len(image.users) for image in before.values()] == [16, 1, 2, 0]
     assert "File > Reload data" in run()
-    run("--seed", 1)
+    run("--method", "zs-mil")
     rows = reference.predictions(project / "zsmil")
     for number, image in look(qupath, project).items():
         assert (image.users, image.rest) == (before[number].users, before[number].rest)
@@ -40,12 +40,13 @@ def test_two_runs_leave_one_heatmap_and_clear_leaves_none(qupath, run, zsmil_cli
         row, prefix = rows[IDS[number]], "zsmil: normal vs tumor: "
         calls = {"call": row["prediction"], "p normal": row["p_normal"], "p tumor": row["p_tumor"]}
         calls["head"] = row["head"].removeprefix("head-")
+        calls |= {"review": row["review_reason"]} if row["needs_review"] == "true" else {}
         assert image.metadata == before[number].metadata | {prefix + key: value for key, value in calls.items()}
         summary = json.loads((project / "data" / str(number) / "summary.json").read_text())
         assert summary["hierarchy"]["nObjects"] == 1 + len(image.users) + len(image.tiles)
 
     untouched = project_files(project)
-    assert "saved head is kept" in run("--seed", 1)  # so nothing that we wrote was read back as a label
+    assert "saved head is kept" in run("--method", "zs-mil")  # so nothing that we wrote was read back as a label
     assert project_files(project) == untouched
 
     zsmil_cli("install-script", project)
@@ -157,7 +158,7 @@ def test_a_run_without_heatmaps_removes_only_the_heatmap_that_it_outdates(qupath
     run("--task", "rcc", "--method", "zero-shot", "--heatmaps", "none")
     run("--heatmaps", "none")
     assert all(image.tiles for image in look(qupath, project).values())
-    printed = run("--heatmaps", "none", "--seed", 1, "--only", "tumor_01")
+    printed = run("--heatmaps", "none", "--method", "zs-mil", "--only", "tumor_01")
     assert "earlier head stay on 3 images" in printed
     assert [bool(image.tiles) for image in look(qupath, project).values()] == [False, True, True, True]
 

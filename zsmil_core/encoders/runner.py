@@ -119,7 +119,7 @@ class Runner:
         if exact is None:
             return
         self._tower, self.dtype = self._tower.to(dtype), dtype
-        if self.device.type == "cpu" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        if (self.device.type, dtype) == ("cpu", torch.bfloat16) and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
             fuse_gelu(self._tower)
         agreement = float(torch.cosine_similarity(self._tower(images.to(dtype)).float(), exact).mean())
         if not agreement >= MIN_AGREEMENT:

@@ -59,7 +59,8 @@ class OutFolder:
             raise
 
     def _remove_partials(self) -> None:
-        for folder in (self.path, self.features, self.heatmaps):
+        nested = (*self.cache.glob("*/"), *self.path.glob("search/**/"), self.path / "evaluation")
+        for folder in (self.path, self.features, self.heatmaps, *nested):
             remove_partials(folder)
 
     def save_head(self, content: bytes) -> None:
