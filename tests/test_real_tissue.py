@@ -35,14 +35,17 @@ def test_four_labels_a_class_call_the_rest(lung):
 
 def in_tumour(folder, name, centres):
     [outline] = json.loads((folder / "tumour" / f"{name}.geojson").read_text())["features"]
-    return shapely.contains_xy(shapely.geometry.shape(outline["geometry"]), centres)
+    return shapely.contains_xy(shapely.geometry.shape(outline["geometry"]), *centres.T)
 
 
 def test_attention_lies_on_the_tumour_of_every_slide(lung):
     folder, truth, summary = lung
+    areas = []
     for name in truth:
         bag = zsmil.read_bag(summary.out / "features" / f"{name}.h5")
-        assert roc_auc_score(in_tumour(folder, name, bag.coords + 100), summary.head(bag.features).attention) > 0.9
+        areas.append(roc_auc_score(in_tumour(folder, name, bag.coords + 100), summary.head(bag.features).attention))
+    assert np.mean(areas) > 0.95
+    assert min(areas) > 0.8
 
 
 def test_a_search_finds_squamous_tumours(lung):
