@@ -58,9 +58,11 @@ class Surveyor:
         tiles = torch.from_numpy(features)
         with self._one_at_a_time:
             pooled: dict[str | None, Floats] = {
-                name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy() for name in ("bgap", "bgmp")
+                name: AGGREGATORS[name](tiles.shape[1]).pool(tiles)[None].numpy().copy() for name in ("bgap", "bgmp")
             }
-            zero_shot = {top: head.logits(tiles).double().softmax(0).numpy() for top, head in self._heads.items()}
+            zero_shot = {
+                top: head.logits(tiles).double().softmax(0).numpy().copy() for top, head in self._heads.items()
+            }
             anchored = self.pool(features).vectors
             self._room -= features.nbytes
         some = None if len(rows) == len(bag.features) else rows

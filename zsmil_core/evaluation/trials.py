@@ -115,8 +115,9 @@ def run_batch(trials: Sequence[Trial], prototypes: Prototypes | None, device: to
     for trial, head in zip(trials, heads, strict=True):
         with torch.inference_mode():
             head.to(device)
-            logits = torch.stack([head.pooled_logits(torch.from_numpy(read()).to(device)) for read in trial.scored])
+            # As lists: small tensors that are kept between bags pin the freed memory, which then grows without end.
+            logits = [head.pooled_logits(torch.from_numpy(read()).to(device)).tolist() for read in trial.scored]
         content = io.BytesIO()
-        np.save(content, logits.cpu().double().softmax(1).numpy())
+        np.save(content, torch.tensor(logits, dtype=torch.float64).softmax(1).numpy())
         write_whole(trial.file, content.getvalue())
     return len(trials)

@@ -56,7 +56,8 @@ class Pooler:
         vectors, by_text, count = weights @ tiles, min(TEXT, len(weights) - 1), min(len(tiles), _SAMPLED_TILES)
         rows = torch.searchsorted(weights[by_text].cumsum(0), (torch.arange(count) + 0.5) / count)
         sample = tiles[rows.clamp_max(len(tiles) - 1)]
-        return Pooled(vectors.numpy(), float(odds.max()), sample.numpy())
+        # A copy, since a small tensor that is kept pins the freed memory of the bags around it.
+        return Pooled(vectors.numpy().copy(), float(odds.max()), sample.numpy())
 
 
 def population_of(slides: Iterable[Pooled]) -> Population:
