@@ -2,6 +2,7 @@
 
 import copy
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import open_clip
 import pytest
@@ -13,10 +14,13 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
 from torch.utils.flop_counter import FlopCounterMode
 
 from tests import making, published
+from tests.test_encoders import needs
 from zsmil_core.encoders.catalogue import find_encoder
 from zsmil_core.encoders.class_token import trim_last_block
+from zsmil_core.encoders.cpu_kernels import CpuKernels
+from zsmil_core.encoders.cpu_threads import CpuThreads
 from zsmil_core.encoders.devices import fast_dtype
-from zsmil_core.encoders.fusing import fuse_gelu
+from zsmil_core.encoders.fusing import cublas_gelu, fuse_gelu
 from zsmil_core.encoders.loaders.conch import _Visual
 from zsmil_core.encoders.loaders.pretrained import Output
 from zsmil_core.encoders.runner import Runner
@@ -93,13 +97,58 @@ def test_the_last_block_is_trimmed_only_where_features_stay_the_same(name):
     assert (after < before) == (name in POOL_THE_CLASS_TOKEN)
 
 
-@pytest.mark.skipif(fast_dtype(CPU) != torch.bfloat16, reason="this CPU has no bfloat16")
+needs_bfloat16 = pytest.mark.skipif(fast_dtype(CPU) != torch.bfloat16, reason="this CPU has no bfloat16")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, pytest.param(torch.bfloat16, marks=needs_bfloat16)])
 @pytest.mark.parametrize("name", TOWERS)
-def test_a_fused_gelu_changes_only_the_rounding(name):
-    plain, tuned, images = pair(name, fuse_gelu, torch.bfloat16)
-    assert torch.cosine_similarity(tuned(images.bfloat16()).float(), plain(images), -1).min() > 0.9995
+def test_the_cpus_kernels_change_only_the_rounding(name, dtype):
+    plain, tuned, images = pair(name, fuse_gelu, dtype)
+    features = CpuThreads(64).map(tuned, images.to(dtype)).float()
+    assert torch.cosine_similarity(features, plain(images), -1).min() > 0.9995
+    if dtype == torch.float32:
+        torch.testing.assert_close(features, plain(images), atol=1e-4, rtol=1e-4)
     if name in ("timm", "open_clip"):
         assert not any(isinstance(layer, nn.GELU) for layer in tuned.modules())
+
+
+@needs_bfloat16
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": 0.3}, {"is_causal": True}, {"attn_mask": torch.ones(9, 9).bool().triu()}], ids=str
+)
+def test_attention_in_bfloat16_bears_large_scores_and_keeps_its_options(options):
+    query, key, value = torch.randn(3, 2, 4, 9, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    key = key + 20  # DINOv2's scores reach several hundred in this way
+    with CpuKernels():
+        ours = nn.functional.scaled_dot_product_attention(query, key, value, **options)
+    exact = nn.functional.scaled_dot_product_attention(query.double(), key.double(), value.double(), **options)
+    assert (ours - exact).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("device", list(map(needs, ["cpu", "cuda"])))
+def test_cublas_gelu_is_a_linear_layer_and_a_gelu(device):
+    torch.manual_seed(0)
+    layer, tokens = nn.Linear(32, 64).requires_grad_(False), torch.randn(3, 5, 32)
+    ours = cublas_gelu(*(one.to(device, torch.float16) for one in (tokens, layer.weight, layer.bias)))
+    torch.testing.assert_close(ours.float().cpu(), nn.functional.gelu(layer(tokens)), atol=0.005, rtol=0)
+
+
+@pytest.mark.parametrize("count", [1, 3, 37])
+def test_each_core_works_alone_and_the_rest_of_the_program_keeps_its_threads(count):
+    before, images = torch.get_num_threads(), torch.arange(count)
+    assert CpuThreads(224).map(lambda part: part * torch.get_num_threads(), images).tolist() == images.tolist()
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == before
+
+
+def test_a_gpus_batches_come_in_few_sizes(encoder):
+    tiles, sizes = torch.randint(255, (37, 3, 64, 64), dtype=torch.uint8), []
+    runner = Runner(find_encoder(encoder), 64, CPU, print)
+    wanted = runner.encode(tiles)
+    runner._threads, runner.batch_size = None, 32
+    runner._tower.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    assert torch.cosine_similarity(runner.encode(tiles), wanted).min() > 0.9999
+    assert sizes == [32, 8]
 
 
 @pytest.mark.parametrize("is_chosen", [False, True])

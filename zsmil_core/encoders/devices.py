@@ -2,6 +2,7 @@
 
 import torch
 
+from zsmil_core.encoders.cpu_kernels import HAS_BFLOAT16
 from zsmil_core.shared.errors import RefusedError
 
 
@@ -32,11 +33,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """Return half precision where the hardware has it. Where it is emulated, float32 is faster."""
     if device.type != "cpu":
         return torch.float16
-    has = torch.cpu.get_capabilities()
-    return torch.bfloat16 if has.get("avx512_bf16") or has.get("amx_bf16") else torch.float32
+    return torch.bfloat16 if HAS_BFLOAT16 else torch.float32
 
 
-def batch_size(device: torch.device, input_px: int) -> int:
-    """Return how many tiles to encode at once. A CPU does best with a batch that stays in its caches."""
-    at_224_px = {"cuda": 256, "mps": 64}.get(device.type, max(8, torch.get_num_threads()))
+def gpu_batch_size(device: torch.device, input_px: int) -> int:
+    at_224_px = 256 if device.type == "cuda" else 64
     return max(1, min(1024, at_224_px * 224**2 // input_px**2))

@@ -1,4 +1,4 @@
-"""A linear layer and its GELU as one step of oneDNN, which spares a CPU the largest tensor of each block."""
+"""A linear layer and its GELU as one step, which spares each block a pass over its largest tensor."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zsmil_core.encoders import cpu_kernels
+
 _NEIGHBOURS = {"timm.layers.mlp": ("fc1", "act"), "torch.nn.modules.container": ("c_fc", "gelu")}
 """The two layers' names in timm's MLP and in open_clip's, by the module that defines each."""
 
 
 def fuse_gelu(tower: nn.Module) -> None:
-    """Change a bfloat16 tower on a CPU in place. It then runs on no other device."""
+    """Change a tower in place."""
     for mlp in list(tower.modules()):
         first, second = _NEIGHBOURS.get(type(mlp).__module__, ("", ""))
         linear, gelu = getattr(mlp, first, None), getattr(mlp, second, None)
@@ -21,13 +23,19 @@ def fuse_gelu(tower: nn.Module) -> None:
 
 
 class _LinearGelu(nn.Module):
-    """This is the operator that torch.compile would emit, without the wait or the need for a compiler."""
-
     def __init__(self, linear: nn.Linear, approximate: str) -> None:
         super().__init__()
         self.weight, self.bias, self.approximate = linear.weight, linear.bias, approximate
 
     def forward(self, tokens: Tensor) -> Any:
-        if torch.compiler.is_compiling():  # it fuses for itself, and fails on this operator
-            return functional.gelu(functional.linear(tokens, self.weight, self.bias), approximate=self.approximate)
-        return torch.ops.mkldnn._linear_pointwise(tokens, self.weight, self.bias, "gelu", [], self.approximate)
+        if tokens.is_cuda and tokens.dtype == torch.float16 and self.bias is not None:
+            return cublas_gelu(tokens, self.weight, self.bias)
+        if cpu_kernels.serves(tokens) and not torch.compiler.is_compiling():
+            return cpu_kernels.linear(tokens, self.weight, self.bias, gelu=self.approximate)
+        return functional.gelu(functional.linear(tokens, self.weight, self.bias), approximate=self.approximate)
+
+
+def cublas_gelu(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """On CUDA this is the tanh form of GELU, which is within 0.0005 of the exact one."""
+    rows = torch._addmm_activation(bias, tokens.flatten(0, -2), weight.T, use_gelu=True)
+    return torch.unflatten(rows, 0, tokens.shape[:-1])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import torch
 from huggingface_hub import cached_assets_path
@@ -11,7 +12,8 @@ from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2.functional import center_crop, resize
 
 from zsmil_core.encoders.class_token import trim_last_block
-from zsmil_core.encoders.devices import batch_size, fast_dtype
+from zsmil_core.encoders.cpu_threads import CpuThreads
+from zsmil_core.encoders.devices import fast_dtype, gpu_batch_size
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.encoders.fusing import fuse_gelu
 from zsmil_core.encoders.resampling import resample
@@ -22,6 +24,7 @@ from zsmil_core.slides.stream import Block
 MIN_AGREEMENT = 0.995
 """The mean cosine to float32 below which half precision is dropped."""
 _CHECKED_TILES = 4
+_GPU_SHAPES = 8
 
 
 class Runner:
@@ -32,14 +35,16 @@ class Runner:
         self._preprocessing = encoder.embedding.preprocessing
         self._tile_px, self._on_event = tile_px, on_event
         self.device, self.dtype = device, torch.float32
-        self.batch_size = batch_size(device, self._preprocessing.size_px)
+        size_px = self._preprocessing.size_px
+        self._threads = CpuThreads(size_px) if device.type == "cpu" else None
+        self.batch_size = self._threads.batch_size if self._threads else gpu_batch_size(device, size_px)
         self._encoder = encoder
         self._tower = self._float32_tower()
         self._compiled: Callable[[Tensor], Tensor] | None = None
         self._precision_is_settled = self._compile_was_tried = False
         mean, std = (torch.tensor(v, device=device) for v in (self._preprocessing.mean, self._preprocessing.std))
         # A row's worth of each, so that the arithmetic runs along whole rows and not three channels at a time.
-        self._gain, self._offset = (v.repeat(self._preprocessing.size_px) for v in (1 / (255 * std), -mean / std))
+        self._gain, self._offset = (v.repeat(size_px) for v in (1 / (255 * std), -mean / std))
 
     def upload(self, block: Block) -> Tensor:
         """Return a copy of a block's tiles on the device, as bytes [n, 3, size, size] of the model's size."""
@@ -77,10 +82,9 @@ class Runner:
         return self.encode(tiles)
 
     def _encode(self, tiles: Tensor) -> Tensor:
-        images = self.normalise(tiles)
         if not self._precision_is_settled:
-            self._settle_precision(images[:: max(1, len(images) // _CHECKED_TILES)][:_CHECKED_TILES])
-        return nn.functional.normalize(self._forward(images.to(self.dtype)).float(), dim=-1)
+            self._settle_precision(tiles[:: max(1, len(tiles) // _CHECKED_TILES)][:_CHECKED_TILES])
+        return self._forward(tiles)
 
     def compile(self) -> None:
         """Compile the tower when the next batch comes. If that cannot be done, it goes on uncompiled."""
@@ -95,14 +99,20 @@ class Runner:
         self._on_event(Notice(f"Encoding in float32: {reason}."))
         self._tower, self.dtype, self._compiled = self._float32_tower(), torch.float32, None
 
-    def _forward(self, images: Tensor) -> Tensor:
+    def _forward(self, tiles: Tensor) -> Tensor:
         if self._compiled is not None:
-            # Compiled code serves one shape, so a slide's last batch is padded.
-            padded = nn.functional.pad(images, (0, 0, 0, 0, 0, 0, 0, self.batch_size - len(images)))
             with self._or_uncompiled():
-                return self._compiled(padded.contiguous(memory_format=torch.channels_last))[: len(images)]
-        features: Tensor = self._tower(images)
-        return features
+                return self._through(self._compiled, tiles, in_multiples_of=self.batch_size)
+        if self._threads:
+            return self._threads.map(partial(self._through, self._tower), tiles)
+        return self._through(self._tower, tiles, in_multiples_of=max(1, self.batch_size // _GPU_SHAPES))
+
+    def _through(self, tower: Callable[[Tensor], Tensor], tiles: Tensor, in_multiples_of: int = 1) -> Tensor:
+        """Compiled code serves one shape, and cuDNN plans anew for each, so a slide's last batch is padded."""
+        count = len(tiles)
+        if (missing := min(-count % in_multiples_of, self.batch_size - count)) > 0:
+            tiles = torch.cat([tiles, tiles[-1:].expand(missing, -1, -1, -1)])
+        return nn.functional.normalize(tower(self.normalise(tiles).to(self.dtype))[:count].float(), dim=-1)
 
     @contextmanager
     def _or_uncompiled(self) -> Iterator[None]:
@@ -112,22 +122,21 @@ class Runner:
             self._compiled = None
             self._on_event(Notice(f"The encoder runs uncompiled: {cause_of(error)}"))
 
-    def _settle_precision(self, images: Tensor) -> None:
+    def _settle_precision(self, tiles: Tensor) -> None:
         dtype = fast_dtype(self.device)
-        exact = None if dtype == torch.float32 else self._tower(images)
+        exact = None if dtype == torch.float32 else self._forward(tiles)
         self._precision_is_settled = True
         if exact is None:
             return
         self._tower, self.dtype = self._tower.to(dtype), dtype
-        if (self.device.type, dtype) == ("cpu", torch.bfloat16) and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-            fuse_gelu(self._tower)
-        agreement = float(torch.cosine_similarity(self._tower(images.to(dtype)).float(), exact).mean())
+        agreement = float(torch.cosine_similarity(self._forward(tiles), exact).mean())
         if not agreement >= MIN_AGREEMENT:
             self.use_float32(f"half precision disagrees with it (cosine {agreement:.3f})")
 
     def _float32_tower(self) -> nn.Module:
         tower: nn.Module = self._encoder.image_tower().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         trim_last_block(tower)
+        fuse_gelu(tower)
         return tower
 
 
