@@ -41,8 +41,10 @@ class Encoder:
         self._need_text()
         import torch
 
+        from zsmil_core.encoders.cpu_kernels import CpuKernels
+
         tower, starts = self._text_tower, range(0, len(prompts), _PROMPTS_AT_ONCE)
-        with self._loading(), torch.inference_mode():
+        with self._loading(), torch.inference_mode(), CpuKernels():
             return torch.cat([tower(list(prompts[start : start + _PROMPTS_AT_ONCE])) for start in starts]).numpy()
 
     def logit_scale(self) -> float:

@@ -4,7 +4,7 @@ import re
 
 from torch import nn
 
-from zsmil_core.encoders.checkpoints import filled, read_checkpoint
+from zsmil_core.encoders.checkpoints import filled, read_checkpoint, under
 from zsmil_core.encoders.encoder import TextTower
 from zsmil_core.encoders.loaders.vit import empty_trunk
 from zsmil_core.encoders.parts import Parts
@@ -23,9 +23,11 @@ def image_tower(parts: Parts) -> nn.Module:
 def text_tower(parts: Parts) -> TextTower:
     from transformers import BertConfig, BertModel, BertTokenizer
 
+    from zsmil_core.encoders.loaders.pretrained import built
+
     tokenize = BertTokenizer.from_pretrained(parts.tokenizer_folder(), do_lower_case=True)
-    bert = BertModel(BertConfig(**parts.architecture["text_config"]))
-    filled(read_checkpoint(parts.weights), text=bert)
+    state = {key.removeprefix("text."): value for key, value in under(read_checkpoint(parts.weights), "text.").items()}
+    bert = built(BertModel, BertConfig(**parts.architecture["text_config"]), state)
     # Padding is masked, so padding to the longest prompt gives what the authors' padding to 256 gives.
     options = {"padding": True, "truncation": True, "max_length": _CONTEXT, "return_tensors": "pt"}
     return lambda prompts: bert(**tokenize(prompts, **options), return_dict=True).pooler_output
