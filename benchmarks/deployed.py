@@ -3,15 +3,14 @@
 python -m benchmarks.deployed [SLIDES]     500 by default: links to 50 bags of 10,000 tiles by 512
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import zsmil_core as zsmil
 from benchmarks.inputs import ZSMIL, random_bags
 from benchmarks.memory import peak_mb
+from benchmarks.timing import seconds
 from onnx_export.exporting import export_head
 
 PLAIN_LOOP = """
@@ -22,12 +21,6 @@ with torch.inference_mode():
         with h5py.File(path) as file:
             print(path.stem, module(torch.from_numpy(file["features"][()]))[0].tolist())
 """
-
-
-def seconds(*command):
-    began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - began
 
 
 def main(scratch, slides):

@@ -2,7 +2,9 @@
 
 import json
 import math
+import shutil
 import sys
+from dataclasses import replace
 from itertools import cycle, islice, product
 from pathlib import Path
 
@@ -12,7 +14,11 @@ import numpy as np
 import simplejpeg
 import tifffile
 
+import zsmil_core as zsmil
 from zsmil_core.demo.drawing import draw_tissue
+from zsmil_core.features.bag_file import write_bag
+from zsmil_core.mil.prototypes import unit
+from zsmil_core.shared.files import fingerprint
 
 STORED = 240
 ZSMIL = [Path(sys.executable).with_name("zsmil")]
@@ -97,3 +103,30 @@ def write_small_model(folder):
         vision_cfg={"image_size": 224, "patch_size": 32, "width": 16, "head_width": 16, "layers": 1},
         text_cfg={"width": 16, "heads": 1, "layers": 1},
     )
+
+
+def encoded_cohort(scratch, count, tiles):
+    """Return the slides and their working folder. The slides are one drawn picture, each with a few bytes of its own
+    at the end. It is encoded once; each slide's stored features are that bag with noise."""
+    slides, out = scratch / "slides", scratch / "out"
+    slides.mkdir()
+    # At 2 µm/px, 10,000 tiles fit a file that is small enough to copy 200 times.
+    first, encoder = write_slide(slides / "0.svs", tiles, 2.0), write_small_model(scratch / "model")
+    zsmil.encode(zsmil.read_cohort(first), encoder=encoder, out=out, on_event=lambda _: None)
+    bag, rng = zsmil.read_bag(out / "features" / "0.h5"), np.random.default_rng(0)
+    noise = 0.02 * rng.standard_normal(bag.features.shape, np.float32)
+    for number in range(1, count):
+        path = shutil.copyfile(first, slides / f"{number}.svs")
+        with path.open("ab") as file:
+            file.write(str(number).encode())
+        scan = replace(bag.origin.scan, fingerprint=fingerprint([path]), size_bytes=path.stat().st_size, warnings=())
+        features = unit(bag.features + rng.permutation(noise) + noise[number] + noise[number % 2])
+        write_bag(
+            out / "features" / f"{number}.h5", replace(bag, features=features, origin=replace(bag.origin, scan=scan))
+        )
+    return slides, out
+
+
+def label(sheet, count):
+    sheet.write_text("slide_id,label\n" + "".join(f"{n},{('LUAD', 'LUSC')[n % 2]}\n" for n in range(count)))
+    return sheet

@@ -1,73 +1,105 @@
 """From a slide to stored features, beside TRIDENT, LazySlide and slide2vec, each at its defaults and at its best.
 
-All get the same slides, weights and cores, one after another, and each counts its own tiles. Times include finding
-tissue and writing, and leave out imports and loading the model. Install each peer in an environment of its own, with
+All get the same slides, weights and cores, and each counts its own tiles. They take turns on each slide, and those
+near the lead take more turns, so that a drift in the machine's speed favours none. Times include finding tissue and
+writing, and leave out imports, loading the model and compiling. Install each peer in an environment of its own, with
 cuCIM if it is to run on a GPU.
 """
 
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections import deque
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.peers_inputs import KINDS, MODELS, write_model, write_slide
+from benchmarks.peers_job import ANSWER
 from zsmil_core.encoders.devices import pick_device
 
-PEERS = "TRIDENT", "LazySlide", "slide2vec"
-SETTINGS = "defaults", "best"
+SETTINGS = {
+    "TRIDENT": ("defaults", "best"),
+    "LazySlide": ("defaults", "best", "compiled"),
+    "slide2vec": ("defaults", "best"),
+}
+OURS = "zsmil", "defaults"
+CPU_TILES = {"ViT-B/16": 144, "ViT-L/16": 49}
 
 
 def main(scratch):
     parser = argparse.ArgumentParser(description=__doc__)
-    for peer in PEERS:
+    for peer in SETTINGS:
         parser.add_argument(f"--{peer.lower()}", dest=peer, metavar="PYTHON", help=f"the Python that has {peer}")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--tiles", type=int, help="about how many a slide has: 64 on a CPU, else 20,000")
+    parser.add_argument("--tiles", type=int, help=f"about how many a slide has: 20,000, or on a CPU {CPU_TILES}")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
-    parser.add_argument("--compile", action="store_true", help="LazySlide compiles at its best, in untimed minutes")
+    parser.add_argument("--batch", type=int, default=8, help="the peers' best batch on a CPU")
+    parser.add_argument("--repeats", type=int, default=3, help="turns for those within 2× of the fastest")
     args = parser.parse_args()
-    pythons = {peer: python for peer in PEERS if (python := getattr(args, peer))}
+    pythons = {peer: python for peer in SETTINGS if (python := getattr(args, peer))}
     if not pythons:
         parser.error("give the Python of at least one peer")
     device = str(pick_device(args.device))
-    tiles = args.tiles or (64 if device == "cpu" else 20_000)
-    job = {
-        "device": device,
-        "compile": args.compile,
-        "models": {name: write_model(scratch / name.replace("/", ""), MODELS[name]) for name in args.models},
-        "first": write_slide(scratch / "first", 4, *KINDS[args.kinds[0]]),
-        "slides": {kind: write_slide(scratch / kind, tiles, *KINDS[kind]) for kind in args.kinds},
-    }
-    (scratch / "job.json").write_text(json.dumps(job))
-    ours = run("zsmil", sys.executable, scratch)["defaults"]
-    theirs = {peer: run(peer, python, scratch) for peer, python in pythons.items()}
-    print(f"Tiles/s on {device}, with each tool's number of tiles in brackets.\n\n{table(ours, theirs)}")
+    columns = [*((peer, setting) for peer in pythons for setting in SETTINGS[peer]), OURS]
+    pythons["zsmil"] = sys.executable
+    print(f"Tiles/s on {device}, with each tool's number of tiles in brackets.\n")
+    show("Model, slide", *map(", ".join, columns), "To the fastest defaults", "To the fastest of all")
+    for name in args.models:
+        (folder := scratch / name.replace("/", "")).mkdir()
+        tiles = args.tiles or (CPU_TILES[name] if device == "cpu" else 20_000)
+        job = {"device": device, "batch": args.batch, "model": write_model(folder / "model", MODELS[name])}
+        job["first"] = write_slide(folder / "first", 4, *KINDS[args.kinds[0]])
+        with ExitStack() as stack:
+            tools = {tool: stack.enter_context(start(tool, python, folder)) for tool, python in pythons.items()}
+            for kind in args.kinds:
+                slide = write_slide(folder / kind, tiles, *KINDS[kind])
+                show(f"{name}, {kind}", *cells(take_turns(tools, columns, job, slide, args.repeats)))
 
 
-def run(tool, python, scratch):
-    print(f"Timing {tool}", file=sys.stderr)
-    command = [Path(python).absolute(), "-m", f"benchmarks.peers_{tool.lower()}", scratch / "job.json"]
+def start(tool, python, folder):
+    command = [Path(python).absolute(), "-m", f"benchmarks.peers_{tool.lower()}"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{tool} failed:\n{done.stdout[-2000:]}\n{done.stderr[-4000:]}")
-    return json.loads((scratch / "results.json").read_text())
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, cwd=folder, env=environment, text=True, errors="replace", **pipes)
 
 
-def table(ours, theirs):
+def take_turns(tools, columns, job, slide, repeats):
+    """Return each column's tiles and its median rate."""
+    tiles, rates = {}, {column: [] for column in columns}
+    for _ in range(repeats):
+        for tool, setting in columns:
+            tiles[tool, setting], seconds = ask(tools[tool], job | {"setting": setting}, slide)
+            rates[tool, setting].append(tiles[tool, setting] / seconds)
+        fastest = max(map(max, rates.values()))
+        columns = [column for column in columns if column == OURS or 2 * max(rates[column]) > fastest]
+    return {column: (tiles[column], statistics.median(own)) for column, own in rates.items()}
+
+
+def ask(process, job, slide):
+    print(json.dumps([job, slide]), file=process.stdin, flush=True)
+    said = deque(maxlen=40)
+    for line in process.stdout:
+        if line.startswith(ANSWER):
+            return json.loads(line.removeprefix(ANSWER))
+        said.append(line)
+    sys.exit(f"{process.args[-1]} failed:\n{''.join(said)}")
+
+
+def cells(results):
     """The last ratio is to the fastest of all the peers' runs, in case a peer's defaults beat its tuned settings."""
-    columns = {f"{peer}, {setting}": results[setting] for peer, results in theirs.items() for setting in SETTINGS}
-    lines = [["Model, slide", *columns, "zsmil", "To the fastest defaults", "To the fastest of all"]]
-    lines.append(["---"] * len(lines[0]))
-    for row, (tiles, seconds) in ours.items():
-        cells = [f"{n / s:,.1f} ({n:,})" for n, s in (column[row] for column in (*columns.values(), ours))]
-        rates = [n / s for n, s in (column[row] for column in columns.values())]
-        lines.append([row, *cells, *(f"{tiles / seconds / max(among):.2f}×" for among in (rates[::2], rates))])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    theirs = {column: rate for column, (_, rate) in results.items() if column != OURS}
+    defaults = [rate for (_, setting), rate in theirs.items() if setting == "defaults"]
+    ratios = (results[OURS][1] / max(among) for among in (defaults, theirs.values()))
+    return [*(f"{rate:,.1f} ({tiles:,})" for tiles, rate in results.values()), *(f"{ratio:.2f}×" for ratio in ratios)]
+
+
+def show(*row):
+    print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import nn
 from torchvision import transforms
 
+ANSWER = "Timed: "
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 NORMALISE = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
 
@@ -44,24 +45,21 @@ def half(device):
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def serve(prepare, settings=("defaults", "best")):
-    """Time a tool on the job that the command line names, and save {setting: {row: [tiles, seconds]}} beside it.
+def serve(prepare):
+    """Answer each line of standard input, a job and a slide, with the tiles and seconds that the slide took.
 
-    `prepare(model, job, best)` loads the model and returns a function of a slide and an empty folder, which stores
-    the slide's features there and returns their number. A first, untimed slide pays for whatever is loaded late.
+    `prepare(job)` loads the model and returns a function of a slide and an empty folder, which stores the slide's
+    features there and returns their number. A first, untimed slide pays for whatever is loaded late.
     """
-    path = Path(sys.argv[1])
-    job, results = json.loads(path.read_text()), {setting: {} for setting in settings}
-    for name, model in job["models"].items():
-        for setting in settings:
-            encode = prepare(model, job, setting == "best")
-            _timed(encode, job["first"], path.parent)
-            for kind, slide in job["slides"].items():
-                results[setting][f"{name}, {kind}"] = _timed(encode, slide, path.parent)
-    path.with_name("results.json").write_text(json.dumps(results))
+    ready = {}
+    for job, slide in map(json.loads, sys.stdin):
+        if job["setting"] not in ready:
+            ready[job["setting"]] = prepare(job)
+            _timed(ready[job["setting"]], job["first"])
+        print(f"\n{ANSWER}{json.dumps(_timed(ready[job['setting']], slide))}", flush=True)
 
 
-def _timed(encode, slide, scratch):
-    with tempfile.TemporaryDirectory(dir=scratch) as out:
+def _timed(encode, slide):
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as out:
         start = time.perf_counter()
         return encode(Path(slide), Path(out)), time.perf_counter() - start

@@ -8,15 +8,16 @@ from wsidata import open_wsi
 from benchmarks.peers_job import CORES, Tower, half, serve
 
 
-def prepare(model, job, best):
+def prepare(job):
+    model, best = job["model"], job["setting"] != "defaults"
     device = job["device"]
     tower, transform = Tower(model).to(device), get_default_transform((224, 224), crop_pct=1.0)
     options, reader = {}, None
     if best:
-        options = {"amp": half(device).itemsize == 2, "autocast_dtype": half(device), "batch_size": 8}
+        options = {"amp": half(device).itemsize == 2, "autocast_dtype": half(device), "batch_size": job["batch"]}
     if best and device != "cpu":
         options, reader = options | {"batch_size": 64, "num_workers": CORES}, "cucim"
-    if best and job["compile"]:  # as its option does for its own models, but before the clock starts
+    if job["setting"] == "compiled":  # as its option does for its own models, but before the clock starts
         tower.compile()
         with torch.autocast(torch.device(device).type, half(device), options["amp"]), torch.inference_mode():
             for size in (options["batch_size"], 3, 1):

@@ -8,7 +8,8 @@ from torchvision.transforms import v2
 from benchmarks.peers_job import CORES, NORMALISE, Tower, serve
 
 
-def prepare(model, job, best):
+def prepare(job):
+    model, best = job["model"], job["setting"] != "defaults"
     on_cpu, name = job["device"] == "cpu", f"{model['encoder'].removeprefix('timm:')}-{'best' if best else 'defaults'}"
 
     @slide2vec.register_encoder(
@@ -35,7 +36,7 @@ def prepare(model, job, best):
             return self._model(batch)
 
     loaded = slide2vec.Model.from_preset(name, device=job["device"])
-    batch, workers = (8, 0) if on_cpu else (256, CORES)
+    batch, workers = (job["batch"], 0) if on_cpu else (256, CORES)
     options = {"batch_size": batch, "num_workers_per_gpu": workers} if best else {}
     preprocessing = slide2vec.PreprocessingConfig(**{"preview": PreviewConfig()} if best else {})  # no pictures
 

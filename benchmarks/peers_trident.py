@@ -10,7 +10,8 @@ from trident.segmentation_models.load import segmentation_model_factory
 from benchmarks.peers_job import NORMALISE, Tower, half, serve
 
 
-def prepare(model, job, best):
+def prepare(job):
+    model, best = job["model"], job["setting"] != "defaults"
     device, on_cpu = job["device"], job["device"] == "cpu"
     resize = transforms.Resize(224, transforms.InterpolationMode.BICUBIC)
     transform = transforms.Compose([resize, transforms.ToTensor(), NORMALISE])
@@ -18,7 +19,7 @@ def prepare(model, job, best):
     precision = torch.float32 if on_cpu and not best else half(device)
     encoder = CustomInferenceEncoder("model", Tower(model), transform, precision).to(device)
     segmenter = segmentation_model_factory("otsu")
-    options, batch = ({"max_workers": 0}, 8) if on_cpu else ({"reader_type": "cucim"}, 128)
+    options, batch = ({"max_workers": 0}, job["batch"]) if on_cpu else ({"reader_type": "cucim"}, 128)
     options, batch = (options, batch) if best else ({}, 64)
 
     def encode(slide, out):

@@ -11,8 +11,8 @@ from zsmil_core.shared.provenance import Tiling
 from zsmil_core.slides.identity import Fingerprints
 
 
-def prepare(model, job, _):
-    encoder, tiling = find_encoder(model["encoder"], model["folder"]), Tiling()
+def prepare(job):
+    encoder, tiling = find_encoder(job["model"]["encoder"], job["model"]["folder"]), Tiling()
     runner = Runner(encoder, tiling.size_px, pick_device(job["device"]), print)
 
     def encode(slide, out):
@@ -26,4 +26,4 @@ def prepare(model, job, _):
 
 
 if __name__ == "__main__":
-    serve(prepare, ["defaults"])
+    serve(prepare)
