@@ -170,14 +170,15 @@ def test_a_column_gives_the_split_or_the_folds(zsmil_cli, tmp_path, out):
     assert "s000-0 in test and s000-1 in train" in zsmil_cli(*command, "--split-column", "part", status=2)
 
 
-def test_copies_of_a_slide_stay_together_and_may_not_differ_in_label(zsmil_cli, tmp_path, out):
+@pytest.mark.parametrize("last", [20, 40])
+def test_copies_of_a_slide_stay_together_and_may_not_differ_in_label(zsmil_cli, tmp_path, out, last):
     command = "evaluate", *making.write_cohort(tmp_path), "--method", "zero-shot", "--shots", 2, "--folds", 4
     bags = tmp_path / "bags"
-    for number in range(10):
-        shutil.copyfile(bags / f"s{number:03d}-0.h5", bags / f"s{number + 10:03d}-0.h5")
-    zsmil_cli(*command)
+    for number in range(10, last):
+        shutil.copyfile(bags / f"s{number % 10:03d}-0.h5", bags / f"s{number:03d}-0.h5")
+    assert f"Only {50 - last} of the 40 slides differ" in zsmil_cli(*command)
     for tested in (values(draw["test"], "slide_id") for draw in roles(out).values()):
-        assert all((f"s{n:03d}-0" in tested) == (f"s{n + 10:03d}-0" in tested) for n in range(10))
+        assert all((f"s{n % 10:03d}-0" in tested) == (f"s{n:03d}-0" in tested) for n in range(10, last))
     shutil.copyfile(bags / "s000-0.h5", bags / "s039-0.h5")
     assert "s000-0 and s039-0 are the same picture" in zsmil_cli(*command, status=2)
 

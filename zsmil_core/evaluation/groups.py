@@ -1,7 +1,7 @@
 """Which slides must stay on one side of any split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,29 +24,21 @@ def group_cases(cases: Sequence[Case], split_by: SplitBy, on_event: OnEvent) -> 
     if nameless := [case.entry.id for case in cases if not case.entry.patient]:
         text = f"No patient is given for {counted(len(nameless), 'slide')} ({some_of(nameless, 3)})"
         on_event(Notice(f"{text}, so each counts as one. If some share a patient, the figures are too high.", True))
-    entries, copies = [case.entry for case in cases], list(_copies(cases, on_event))
+    first: dict[str, Entry] = {}
+    for case in cases:
+        if (twin := first.setdefault(case.id, case.entry)).label != case.entry.label:
+            raise two_labels((twin.id, twin.label), (case.entry.id, case.entry.label))
+    if len(first) < len(cases):
+        on_event(Notice(f"Only {len(first):,} of the {len(cases):,} slides differ. Copies count as one patient."))
+    entries, pictures = [case.entry for case in cases], [case.picture for case in cases]
     sites = [name_key(case.entry.site or "") for case in cases]
-    people = patients_of(entries, *copies)
+    people = patients_of(entries, pictures)
     if split_by == "patient":
         _warn_of_sites(sites, np.array([case.target for case in cases]), people, on_event)
         return people, people
     if siteless := [case.entry.id for case in cases if not case.entry.site]:
         raise RefusedError(f"--split-by site: no site is given for {some_of(siteless)}. Add a column named site.")
-    return people, patients_of(entries, *copies, sites)
-
-
-def _copies(cases: Sequence[Case], on_event: OnEvent) -> Iterator[list[str]]:
-    """Yield what ties copies together. A cohort that is mostly copies is a load test, and could not be split."""
-    pictures = [case.picture for case in cases]
-    if 2 * len({case.id for case in cases}) < len(cases) and all(not case.entry.name for case in cases):
-        text = f"The {len(cases):,} slides are copies of {len(set(pictures)):,}, which cannot be kept apart"
-        on_event(Notice(f"{text}. The figures below say nothing of accuracy.", warning=True))
-        return
-    first: dict[str, Entry] = {}
-    for case in cases:
-        if (twin := first.setdefault(case.id, case.entry)).label != case.entry.label:
-            raise two_labels((twin.id, twin.label), (case.entry.id, case.entry.label))
-    yield pictures
+    return people, patients_of(entries, pictures, sites)
 
 
 def _warn_of_sites(sites: Sequence[str], targets: Ints, people: Ints, on_event: OnEvent) -> None:
