@@ -34,7 +34,9 @@ def _any_of(choices: Any) -> str:
 _QUPATH, _HEAD, _DRAWS = "QuPath", "Head", "Protocol"
 _SHEET, _TASK, _TILES, _WORK = "Labels", "Task", "Encoder and tiles", "Output and machine"
 HeatmapsOption = Annotated[Heatmaps, _option(_WORK, None, "For which slides heatmaps are made.", default=True)]
-OnlyOption = Annotated[list[str] | None, _option(_WORK, "SLIDE", "Call only this slide. It may be repeated.")]
+OnlyOption = Annotated[
+    list[str] | None, _option(_WORK, "SLIDE", "Encode and draw only this slide. It may be repeated.")
+]
 ShardOption = Annotated[str | None, _option(_WORK, "I/N", "Encode only part I of N, as one job of an array.")]
 DryRunOption = Annotated[bool, _option(_WORK, None, "Stop after saying what was found and is not used.", "--dry-run")]
 ProjectArgument = Annotated[Path, Argument(help="A .qpproj file or its folder.", metavar="PROJECT")]

@@ -276,3 +276,27 @@ def test_only_calls_the_named_slide_and_still_learns_from_the_rest(run, out):
     assert "3 encoded" in run("--only", "d.svs")
     assert list(reference.predictions(out)) == ["d"]
     assert len(zsmil.load_head(out / "head.safetensors").info.training) == 2
+
+
+def test_only_loses_no_other_slides_results(run, zsmil_cli, slides, out):
+    def files():
+        return {path: state for path, state in reference.files_under(out).items() if path.name != "lock"}
+
+    (slides / "broken.svs").write_text("cut short")
+    run(status=1)
+    before = files()
+    run("--only", "d")
+    assert files() == before
+    zsmil_cli("predict", slides, "--head", out / "head.safetensors", "--out", out, "--only", "d", "--heatmaps", "none")
+    assert sorted(path.stem for path in (out / "heatmaps").iterdir()) == ["a", "b", "c"]
+
+
+def test_only_renews_the_other_calls_and_keeps_none_that_no_longer_holds(run, slides, out, tmp_path):
+    run()
+    making.write_svs(slides / "c.svs", making.scene(768, 512, 9))
+    assert "0 encoded" in run("--only", "d", "--method", "zero-shot")
+    run("--method", "zero-shot", "--out", tmp_path / "whole")
+    rows, whole = reference.predictions(out), reference.predictions(tmp_path / "whole")
+    assert [rows[name] for name in "abd"] == [whole[name] for name in "abd"]
+    assert (rows["c"]["prediction"], rows["c"]["error"]) == ("", "c has changed. Run without --only.")
+    assert [path.stem for path in (out / "heatmaps").iterdir()] == ["d"]

@@ -116,6 +116,7 @@ class Job:
         self.out, self.supply, self._supplied = out, supply, Supplied()
         self.device, self.workers = options.get("device", "auto"), options.get("workers")
         self.on_event = options.get("on_event", log_event)
+        self._last_errors = out.last_errors()  # new features or a new head will withdraw that file
 
     def prototypes(self, lesson: Lesson) -> Prototypes | None:
         return choose_start(lesson, self.supply, self.out.cache / "prompts", self.on_event)
@@ -166,18 +167,27 @@ class Job:
         heatmaps: Heatmaps,
         sinks: Sequence[Sink],
     ) -> Summary:
-        earlier = self._supplied.failures
+        """Call the `wanted` entries. Others that the folder has a row for keep one, from their stored features."""
+        asked = {entry.id for entry in wanted}
+        kept = {entry.id: entry for entry in entries if entry.id in self._last_errors and entry.id not in asked}
+        unusable = [
+            Failure(name, self._last_errors[name] or entry.fault or f"{entry.title} has changed. Run without --only.")
+            for name, entry in kept.items()
+            if entry.fault or not self.supply.has(entry)
+        ]
         outcomes, score = call_entries(
-            wanted,
-            earlier,
+            [entry for entry in entries if entry.id in asked or entry.id in kept],
+            [*unusable, *self.failures],
             self.supply,
             head,
             self.out,
+            kept=kept,
             heatmaps=heatmaps,
             sinks=sinks,
             on_event=self.on_event,
         )
-        self._supplied.failures = list(dict.fromkeys([*earlier, *(o for o in outcomes if isinstance(o, Failure))]))
+        outcomes = [outcome for outcome in outcomes if outcome.slide_id in asked]
+        self.failures.extend([one for one in outcomes if isinstance(one, Failure) and one not in self.failures])
         results = tuple(outcome for outcome in outcomes if isinstance(outcome, Result))
         return replace(self.summary(entries, head), results=results, score=score)
 

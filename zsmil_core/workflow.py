@@ -76,14 +76,13 @@ def predict(
         head = load_head(head, device=options.get("device", "auto"))
     on_event = options.get("on_event", log_event)
     announce(cohort, on_event)
-    entries = _named(
-        with_classes(with_regions(cohort, on_event), head.info.classes, mapping or {}, warn=on_event), only
-    )
-    for notice in describe_regions(entries):
+    entries = with_classes(with_regions(cohort, on_event), head.info.classes, mapping or {}, warn=on_event)
+    wanted = _named(entries, only)
+    for notice in describe_regions(wanted):
         on_event(notice)
     with start_job(cohort, options, head=head) as job:
-        job.supply_features(entries)
-        return job.call(entries, entries, head, heatmaps, sinks)
+        job.supply_features(wanted)
+        return job.call(entries, wanted, head, heatmaps, sinks)
 
 
 def run(

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
@@ -40,11 +40,15 @@ def call_entries(
     head: Predictor,
     out: OutFolder,
     *,
+    kept: Collection[str],
     heatmaps: Heatmaps,
     sinks: Sequence[Sink],
     on_event: OnEvent,
 ) -> tuple[list[Result | Failure], Score]:
-    """Return each entry's outcome, with few bags in memory. Heatmaps that still hold are left as they are."""
+    """Return each entry's outcome, with few bags in memory. Heatmaps that still hold are left as they are.
+
+    The `kept` entries are there only so that the folder loses nothing: they get no new heatmap, and go to no sink.
+    """
     failed, trained_on = {f.slide_id: f for f in failures}, {bag.fingerprint for bag in head.info.training}
 
     def call(entry: Entry) -> _Called:
@@ -58,13 +62,16 @@ def call_entries(
         scores = head(bag.rows(selection.rows))
         result = result_of(entry, bag, scores, head.info, bag.origin.fingerprint in trained_on)
         report.note(entry, bag)
-        if heatmaps == "none" or (heatmaps == "doubtful" and not result.needs_review):
+        is_asked_for = heatmaps == "all" or (heatmaps == "doubtful" and result.needs_review)
+        if not (out.heatmap(entry.id).exists() if entry.id in kept else is_asked_for):
             return _Called(result)
         if selection.corners is None:
             return _Called(result, lacks_positions=True)
         heatmap = build_heatmap(selection.corners, bag.origin.side_level0, scores, head.info.classes)
         made_of = bag.origin.fingerprint, heatmap.side, selection.corners.tobytes(), scores.probabilities.tobytes()
         drawn = Drawn(heatmap, out.heatmap(entry.id), head.id + digest(made_of))
+        if entry.id in kept and not out.has_heatmap(entry.id, drawn.key):
+            return _Called(result)
         return _Called(result, drawn, report.view(entry, result, bag, selection, scores))
 
     outcomes, with_heatmap, unplaced = dict[str, Result | Failure](), list[str](), list[str]()
@@ -79,7 +86,9 @@ def call_entries(
             called = calling.result()
             if called.drawn and not out.has_heatmap(entry.id, called.drawn.key):
                 out.save_heatmap(entry.id, called.drawn.heatmap, called.drawn.key)
-            outcomes[entry.id] = outcome = _deliver(receivers, entry, called.outcome, called.drawn)
+            outcomes[entry.id] = outcome = _deliver(
+                [] if entry.id in kept else receivers, entry, called.outcome, called.drawn
+            )
             if called.drawn and isinstance(outcome, Result):
                 with_heatmap.append(entry.id)
                 report.add(entry, called.view)

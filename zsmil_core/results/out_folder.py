@@ -20,6 +20,7 @@ from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, some_of
 from zsmil_core.shared.files import CACHE, remove_partials, replacing, write_whole
 from zsmil_core.shared.names import name_key
+from zsmil_core.shared.spreadsheet import read_rows
 
 _RUNS_COMPARED = 30
 
@@ -108,12 +109,18 @@ class OutFolder:
         with replacing(self.report, unless_same=True) as partial:
             write(partial)
 
+    def last_errors(self) -> dict[str, str]:
+        """Return each slide in predictions.csv with its error, which is empty if it has a call."""
+        with suppress(RefusedError, csv.Error):
+            return {row.get("slide_id", ""): row.get("error", "") for row in read_rows(self.predictions)}
+        return {}
+
     def earlier_calls(self, classes: Sequence[str]) -> dict[str, str] | None:
         """Return each slide's last replaced call among these classes. A run may have called only some slides."""
         calls: dict[str, str] = {}
         for path in sorted(self.path.glob("history/*/predictions.csv"))[-_RUNS_COMPARED:]:
             with suppress(RefusedError, csv.Error):
-                calls |= read_calls(path, classes) or {}
+                calls |= read_calls(path, classes)
         return calls or None
 
     def save_together(self, files: Mapping[str, bytes]) -> None:

@@ -22,11 +22,11 @@ def result_of(entry: Entry, bag: Bag, scores: Scores, info: HeadInfo, trained_on
     )
 
 
-def read_calls(path: Path, classes: Sequence[str]) -> dict[str, str] | None:
-    """Return the calls in a predictions.csv by slide, or None if it is of other classes."""
+def read_calls(path: Path, classes: Sequence[str]) -> dict[str, str]:
+    """Return the calls in a predictions.csv by slide, unless it is of other classes."""
     rows = read_rows(path)
     if not rows or {name for name in rows[0] if name.startswith("p_")} != {f"p_{name}" for name in classes}:
-        return None
+        return {}
     return {row["slide_id"]: row["prediction"] for row in rows if row.get("slide_id") and row.get("prediction")}
 
 
