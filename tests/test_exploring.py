@@ -61,6 +61,18 @@ def test_suggestions_are_remembered_and_the_estimate_says_so(zsmil_cli, tmp_path
     assert "labelled already" in zsmil_cli("suggest", bags, *text, "--labels", sheet, status=2)
 
 
+def test_what_a_user_wrote_among_the_suggestions_is_never_lost(zsmil_cli, tmp_path):
+    bags, sheet = making.write_cohort(tmp_path, 4)[0], tmp_path / "bags-zsmil" / "suggested.csv"
+    sheet.parent.mkdir()
+    notes = "slide_id,chosen,note\ns000-0,suggested,one\ns000-0,suggested,two\n,,three\n,,four\n"
+    sheet.write_text(notes)
+    ids("suggest", bags)
+    assert [row["note"] for row in rows(sheet) if row["note"]] == ["one", "two", "three", "four"]
+    sheet.write_text(notes.replace(",", ";"))
+    assert "commas" in zsmil_cli("suggest", bags, status=2)
+    assert sheet.read_text() == notes.replace(",", ";")
+
+
 def test_suggest_needs_neither_labels_nor_a_task(tmp_path):
     bags = making.write_cohort(tmp_path, 30, classes=("A", "B", "C"), signal=2)[0]
     assert {int(name[1:4]) % 3 for name in ids("suggest", bags, "--count", 3)} == {0, 1, 2}
