@@ -210,7 +210,7 @@ def doctor() -> None:
     """Say what was found (QuPath, readers, GPU, model hub), and how to mend what was not."""
     from cli.doctor import findings
 
-    for line in findings():
+    for line in findings():  # each as it comes, since some take seconds
         say(line)
 
 

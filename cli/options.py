@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast, get_args
 from typer import Argument, Option
 
 from cli.display import reporting
+from zsmil_core.mil.design import COVERAGE
 from zsmil_core.shared.choices import Aggregator, Heatmaps, Init, Method, SplitBy
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import OnEvent
@@ -17,8 +18,7 @@ from zsmil_core.shared.events import OnEvent
 if TYPE_CHECKING:
     from qupath_plugin import Project
     from zsmil_core.job import Options
-    from zsmil_core.mil import lesson
-    from zsmil_core.mil.lesson import TaskOptions
+    from zsmil_core.mil.lesson import HeadOptions, TaskOptions
     from zsmil_core.mil.task import Task
     from zsmil_core.shared.entries import Cohort
 
@@ -34,9 +34,7 @@ def _any_of(choices: Any) -> str:
 _QUPATH, _HEAD, _DRAWS = "QuPath", "Head", "Protocol"
 _SHEET, _TASK, _TILES, _WORK = "Labels", "Task", "Encoder and tiles", "Output and machine"
 HeatmapsOption = Annotated[Heatmaps, _option(_WORK, None, "For which slides heatmaps are made.", default=True)]
-OnlyOption = Annotated[
-    list[str] | None, _option(_WORK, "SLIDE", "Encode and draw only this slide. It may be repeated.")
-]
+OnlyOption = Annotated[list[str] | None, _option(_WORK, "SLIDE", "Encode and draw only this slide. Repeat for more.")]
 ShardOption = Annotated[str | None, _option(_WORK, "I/N", "Encode only part I of N, as one job of an array.")]
 DryRunOption = Annotated[bool, _option(_WORK, None, "Stop after saying what was found and is not used.", "--dry-run")]
 ProjectArgument = Annotated[Path, Argument(help="A .qpproj file or its folder.", metavar="PROJECT")]
@@ -51,9 +49,7 @@ class Source:
             help="A QuPath project, a slide, a folder of slides or features, or s3:// or gs://.", metavar="SOURCE"
         ),
     ]
-    labels: Annotated[Path | None, _option(_SHEET, "TABLE", "A CSV, TSV or xlsx sheet with a row for each slide.")] = (
-        None
-    )
+    labels: Annotated[Path | None, _option(_SHEET, "TABLE", "A CSV, TSV or xlsx sheet, a row for each slide.")] = None
     id_column: Annotated[str | None, _option(_SHEET, "NAME", "The sheet's column of slide ids.")] = None
     label_column: Annotated[str | None, _option(_SHEET, "NAME", "The column, or metadata key, of labels.")] = None
     patient_column: Annotated[str | None, _option(_SHEET, "NAME", "The column, or metadata key, of patients.")] = None
@@ -148,19 +144,12 @@ class Learning(Classes):
     top_k: Annotated[int | None, _option(_HEAD, "K", "Zero-shot from each class's K best tiles.", default="all")] = None
     coverage: Annotated[
         float, _option(_HEAD, "P", "How often the classes not ruled out are to hold the true one.", default=True)
-    ] = 0.8
+    ] = COVERAGE
     seed: Annotated[int, _option(_HEAD, "N", "The same seed gives the same head.", default=True)] = 0
 
-    def options(self, source: Source) -> "lesson.Learning":
-        return {
-            **self.task_options(source),
-            "method": self.method,
-            "aggregator": self.aggregator,
-            "init": self.init,
-            "top_k": self.top_k,
-            "coverage": self.coverage,
-            "seed": self.seed,
-        }
+    def options(self, source: Source) -> "HeadOptions":
+        own = {name: value for name, value in vars(self).items() if name != "classes"}
+        return cast("HeadOptions", own | self.task_options(source))
 
 
 @dataclass(frozen=True)
@@ -189,9 +178,7 @@ class Model:
             default="that of the features or head, else keep",
         ),
     ] = None
-    weights: Annotated[Path | None, _option(_TILES, "PATH", "The encoder's file or folder, in place of the hub.")] = (
-        None
-    )
+    weights: Annotated[Path | None, _option(_TILES, "PATH", "The encoder's file or folder, if not the hub's.")] = None
 
 
 @dataclass(frozen=True)
@@ -207,7 +194,7 @@ class Work(Model):
     out: Annotated[
         Path | None, _option(_WORK, "DIR", "The working folder.", default="zsmil/ in a project, else SOURCE-zsmil")
     ] = None
-    device: Annotated[str, _option(_WORK, "NAME", "auto (every GPU), cpu, mps, or as cuda:0,cuda:2.", default=True)] = (
+    device: Annotated[str, _option(_WORK, "NAME", "auto (every GPU), cpu, mps or cuda:0,cuda:2.", default=True)] = (
         "auto"
     )
     ray: Annotated[str | None, _option(_WORK, "ADDRESS", "Encode on a Ray cluster: HOST:PORT or auto.")] = None

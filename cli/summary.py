@@ -1,6 +1,6 @@
 """The closing summary, on standard output."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from zsmil_core.shared.events import counted, some_of
 if TYPE_CHECKING:
     from qupath_plugin import Project
     from zsmil_core.job import Summary
+    from zsmil_core.shared.prediction import HeadInfo
 
 _MOST_FAILURES = 20
 
@@ -48,29 +49,21 @@ def _lines(summary: "Summary") -> Iterator[str]:
     if summary.results and len(summary.failures) > _MOST_FAILURES:
         yield "  The other failures are in predictions.csv."
     if summary.head:
-        from zsmil_core.results.wording import describe_colours, describe_head, describe_trust
+        yield from _about_head(summary, summary.head.info)
 
-        yield f"Head: {describe_head(summary.head.info)}."
-        yield from (f"  {line}" for line in describe_trust(summary.head.info))
-        if summary.results:
-            yield f"  {describe_colours(summary.head.info)}"
-    if summary.results:
-        calls = Counter(result.prediction for result in summary.results)
-        yield "Calls: " + ", ".join(f"{name} {calls[name]:,}" for name in summary.results[0].probabilities)
-        if sampled := sum(result.sampled_from is not None for result in summary.results):
+
+def _about_head(summary: "Summary", info: "HeadInfo") -> Iterator[str]:
+    from zsmil_core.results import wording
+
+    yield f"Head: {wording.describe_head(info)}."
+    yield from (f"  {line}" for line in wording.describe_trust(info))
+    if results := summary.results:
+        yield f"  {wording.describe_colours(info)}"
+        calls = Counter(result.prediction for result in results)
+        yield "Calls: " + ", ".join(f"{name} {calls[name]:,}" for name in info.classes)
+        if sampled := sum(result.sampled_from is not None for result in results):
             yield f"{sampled:,} rest on a sample of tiles, which can miss a small lesion. A full run adds the rest."
-        if doubtful := [result.slide_id for result in summary.results if result.needs_review]:
+        if doubtful := [result.slide_id for result in results if result.needs_review]:
             yield f"To review: {counted(len(doubtful), 'slide')} ({some_of(doubtful)})"
-        yield from _against_labels(summary)
-
-
-def _against_labels(summary: "Summary") -> Iterator[str]:
-    from zsmil_core.results.wording import describe_score
-
-    yield from describe_score(summary.score) if summary.score else ()
-    labels = defaultdict(set)
-    for record in summary.head.info.training if summary.head else ():
-        labels[record.slide_id].add(record.label)
-    trained = [result for result in summary.results if result.trained_on and result.slide_id in labels]
-    if misfits := [result.slide_id for result in trained if result.prediction not in labels[result.slide_id]]:
-        yield f"Warning: the head contradicts the labels of {some_of(misfits)}, although it was trained on them."
+        yield from wording.describe_score(summary.score) if summary.score else ()
+        yield from wording.describe_misfits(results, info)

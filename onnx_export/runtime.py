@@ -39,8 +39,8 @@ class OnnxHead:
                 f"{path} cannot be read as a zsmil head ({cause_of(error)}). Make one with `zsmil export`."
             ) from error
         self.device = "cpu"
-        tries_cuda = device.startswith("cuda") or (device == "auto" and _has_cuda_driver())
-        if tries_cuda and (fault := self._move_to_cuda(model, int(asked[1] or 0))) and device != "auto":
+        fault = None if device in ("cpu", "mps") else self._move_to_cuda(model, int(asked[1] or 0))
+        if fault and device != "auto":
             raise RefusedError(f"--device {device} is not available to ONNX Runtime: {fault}. Give --device cpu.")
 
     def __call__(self, features: Floats) -> Scores:

@@ -214,6 +214,7 @@ def test_the_estimate_names_a_wrong_label_and_only_doubtful_slides_get_heatmaps(
     assert "one patient at a time, it is right on 10 of 11" in printed
     assert "worth checking: s10" in printed
     assert "83% of the time" in printed
+    assert "contradicts the labels of s10," in printed
     table = reference.predictions(tmp_path / "out")
     assert "labelled B, but looks like A" in table["s10"]["review_reason"]
     assert set(table["s20"]["possible_classes"].split("; ")) == {"A", "B"}

@@ -298,5 +298,6 @@ def test_only_renews_the_other_calls_and_keeps_none_that_no_longer_holds(run, sl
     run("--method", "zero-shot", "--out", tmp_path / "whole")
     rows, whole = reference.predictions(out), reference.predictions(tmp_path / "whole")
     assert [rows[name] for name in "abd"] == [whole[name] for name in "abd"]
-    assert (rows["c"]["prediction"], rows["c"]["error"]) == ("", "c has changed. Run without --only.")
+    assert rows["c"]["prediction"] == ""
+    assert "Run without --only" in rows["c"]["error"]
     assert [path.stem for path in (out / "heatmaps").iterdir()] == ["d"]

@@ -1,10 +1,10 @@
 """One command's work in one folder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from zsmil_core.cohort.shards import Shard
 from zsmil_core.features.choosing import FeatureOptions, Needs, choose_supply
@@ -60,11 +60,6 @@ class Summary:
     evaluation: "Evaluation | None" = None
     suggestions: tuple[Suggestion, ...] = ()
     found: "Found | None" = None
-
-
-def check_known(given: Mapping[str, object], options: Any) -> None:
-    if unknown := given.keys() - options.__optional_keys__:
-        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
 
 
 @contextmanager
@@ -128,13 +123,13 @@ class Job:
         from zsmil_core.mil.fitting import fit_head
 
         examples, failures = gather_examples(self.usable(lesson.labelled), self.supply, self.on_event)
-        self._supplied.failures += failures
+        self.failures.extend(failures)
         chosen = how_chosen(self.out.suggested)
         examples = [
             replace(one, record=replace(one.record, chosen=chosen.get(one.record.slide_id))) for one in examples
         ]
         taught = {example.record.label for example in examples}
-        lesson.check_taught(taught, self._supplied.failures, self.on_event, has_text=prototypes is not None)
+        lesson.check_taught(taught, self.failures, self.on_event, has_text=prototypes is not None)
         return fit_head(
             lesson,
             prototypes,
@@ -156,7 +151,7 @@ class Job:
             try:
                 yield entry, making.result()
             except SlideError as error:
-                self._supplied.failures.append(Failure(entry.id, str(error)))
+                self.failures.append(Failure(entry.id, str(error)))
             self.on_event(Progress(stage, number, len(usable), "slides"))
 
     def call(
@@ -170,8 +165,9 @@ class Job:
         """Call the `wanted` entries. Others that the folder has a row for keep one, from their stored features."""
         asked = {entry.id for entry in wanted}
         kept = {entry.id: entry for entry in entries if entry.id in self._last_errors and entry.id not in asked}
+        stale = "has no features that still hold. Run without --only."
         unusable = [
-            Failure(name, self._last_errors[name] or entry.fault or f"{entry.title} has changed. Run without --only.")
+            Failure(name, self._last_errors[name] or entry.fault or f"{entry.title} {stale}")
             for name, entry in kept.items()
             if entry.fault or not self.supply.has(entry)
         ]
@@ -202,5 +198,5 @@ class Job:
         return Summary(self.out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
 
     def usable(self, entries: Sequence[Entry]) -> list[Entry]:
-        failed = {failure.slide_id for failure in self._supplied.failures}
+        failed = {failure.slide_id for failure in self.failures}
         return [entry for entry in entries if entry.id not in failed]

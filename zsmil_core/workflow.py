@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack, cast
 
 from zsmil_core.cohort.naming import EntryNames
 from zsmil_core.cohort.shards import Shard
 from zsmil_core.encoders import catalogue
-from zsmil_core.job import Job, Options, Summary, check_known, start_job
+from zsmil_core.job import Job, Options, Summary, start_job
+from zsmil_core.mil.describing import describe_regions
 from zsmil_core.mil.labelling import with_classes, with_regions
-from zsmil_core.mil.lesson import Learning, Lesson, TaskOptions, describe_regions, plan_lesson
+from zsmil_core.mil.lesson import HeadOptions, Lesson, TaskOptions, plan_lesson
 from zsmil_core.mil.prototype_file import PrototypeFile
 from zsmil_core.mil.prototypes import Prototypes, make_prototypes
 from zsmil_core.mil.task import Task, load_task
@@ -22,7 +23,7 @@ from zsmil_core.shared.files import write_whole
 from zsmil_core.shared.prediction import Predictor
 
 
-class TrainOptions(Options, Learning, total=False):
+class TrainOptions(Options, HeadOptions, total=False):
     """What the steps that make a head take."""
 
 
@@ -30,16 +31,18 @@ class TaskStepOptions(Options, TaskOptions, total=False):
     """What the steps take that need a task but save no head."""
 
 
-def plan(cohort: Cohort, *, on_event: OnEvent = log_event, **learning: Unpack[Learning]) -> Lesson:
+class PlanOptions(HeadOptions, total=False):
+    on_event: OnEvent
+
+
+def plan(cohort: Cohort, **options: Unpack[PlanOptions]) -> Lesson:
     """Report the prompts, what was found for each class and what is not used. No slide is opened, no file written."""
-    check_known(learning, Learning)
-    return planned(cohort, learning, on_event)
+    return begin_lesson(cohort, options, PlanOptions)
 
 
 def encode(cohort: Cohort, *, shard: str | None = None, **options: Unpack[Options]) -> Summary:
     """Store the features of every slide that does not have them yet, or with `shard="I/N"`, of one part in N."""
-    check_known(options, Options)
-    announce(cohort, options.get("on_event", log_event))
+    begin(cohort, options, Options)
     part = None if shard is None else Shard.parse(shard)
     entries = part.of(cohort.entries) if part else cohort.entries
     with start_job(cohort, options, shard=part) as job:
@@ -49,8 +52,7 @@ def encode(cohort: Cohort, *, shard: str | None = None, **options: Unpack[Option
 
 def train(cohort: Cohort, **options: Unpack[TrainOptions]) -> Summary:
     """Save a head, encoding only the labelled slides. With no labels it is made of the prompts alone."""
-    check_known(options, TrainOptions)
-    lesson = planned(cohort, options, options.get("on_event", log_event))
+    lesson = begin_lesson(cohort, options, TrainOptions)
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
         job.supply_features(_joined(lesson.labelled, [e for e in lesson.entries if e.fault]))
@@ -68,14 +70,12 @@ def predict(
     **options: Unpack[Options],
 ) -> Summary:
     """Write predictions and heatmaps from a head, or its file. The encoder and tiling are the head's."""
-    check_known(options, Options)
+    on_event = begin(cohort, options, Options)
     check_choice("--heatmaps", heatmaps, Heatmaps)
     if isinstance(head, str | Path):
         from zsmil_core.mil.head import load_head
 
         head = load_head(head, device=options.get("device", "auto"))
-    on_event = options.get("on_event", log_event)
-    announce(cohort, on_event)
     entries = with_classes(with_regions(cohort, on_event), head.info.classes, mapping or {}, warn=on_event)
     wanted = _named(entries, only)
     for notice in describe_regions(wanted):
@@ -97,9 +97,8 @@ def run(
 
     Results go to the working folder, and to each of `sinks`.
     """
-    check_known(options, TrainOptions)
     check_choice("--heatmaps", heatmaps, Heatmaps)
-    lesson = planned(cohort, options, options.get("on_event", log_event))
+    lesson = begin_lesson(cohort, options, TrainOptions)
     wanted = _named(lesson.entries, only)
     with start_job(cohort, options, lesson=lesson) as job:
         prototypes = job.prototypes(lesson)
@@ -122,9 +121,19 @@ def save_prototypes(
     return made
 
 
-def planned(cohort: Cohort, learning: Learning, on_event: OnEvent) -> Lesson:
-    announce(cohort, on_event)
-    return plan_lesson(with_regions(cohort, on_event), learning, on_event)
+def begin(cohort: Cohort, options: Mapping[str, Any], known: Any) -> OnEvent:
+    """Check `options` against the `known` TypedDict, pass on the cohort's notices, and return the callback."""
+    if unknown := options.keys() - known.__optional_keys__:
+        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
+    on_event: OnEvent = options.get("on_event", log_event)
+    for notice in cohort.notices:
+        on_event(notice)
+    return on_event
+
+
+def begin_lesson(cohort: Cohort, options: TaskOptions, known: Any) -> Lesson:
+    on_event = begin(cohort, options, known)
+    return plan_lesson(with_regions(cohort, on_event), cast(HeadOptions, options), on_event)
 
 
 def _saved(job: Job, lesson: Lesson, prototypes: Prototypes | None) -> Predictor:
@@ -132,11 +141,6 @@ def _saved(job: Job, lesson: Lesson, prototypes: Prototypes | None) -> Predictor
     if job.usable(lesson.labelled) or not lesson.labelled:  # a disk that is not mounted costs nobody a trained head
         job.out.save_head(head.to_bytes())
     return head
-
-
-def announce(cohort: Cohort, on_event: OnEvent) -> None:
-    for notice in cohort.notices:
-        on_event(notice)
 
 
 def _named(entries: list[Entry], names: Sequence[str]) -> list[Entry]:

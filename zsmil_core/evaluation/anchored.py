@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from zsmil_core.evaluation.cases import Case
 from zsmil_core.evaluation.splits import Draw
-from zsmil_core.mil.anchored.learning import learn, softmax
+from zsmil_core.mil.anchored.learning import learn
 from zsmil_core.mil.anchored.pooling import Pooler, population_of, spread_over
 from zsmil_core.mil.anchored.prior import Prior, priors_for
-from zsmil_core.mil.metrics import Reals
-from zsmil_core.mil.prototypes import Prototypes
-from zsmil_core.mil.uncertainty import COVERAGE, conformal, possible
+from zsmil_core.mil.design import COVERAGE
+from zsmil_core.mil.metrics import Reals, softmax
+from zsmil_core.mil.uncertainty import conformal, possible
 from zsmil_core.shared.ahead import ahead
 from zsmil_core.shared.entries import Ints
 
@@ -20,9 +20,9 @@ from zsmil_core.shared.entries import Ints
 class AnchoredTrials:
     """A head sees the features of the slides that the shots are drawn from, and nothing of those held out."""
 
-    def __init__(self, cases: Sequence[Case], people: Ints, prototypes: Prototypes | None, pool: Pooler) -> None:
+    def __init__(self, cases: Sequence[Case], people: Ints, pool: Pooler) -> None:
         self._cases, self._people, self._pool = cases, people, pool
-        self._text = prototypes.vectors.astype(np.float64) if prototypes else None
+        self._text = pool.prototypes.vectors.astype(np.float64) if pool.prototypes else None
         self._targets = np.array([case.target for case in cases])
         self._vectors = np.array([case.anchored for case in cases], np.float64)
         self._priors: dict[str, list[Prior]] = {}

@@ -11,12 +11,13 @@ import torch
 from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.mil.anchored.pooling import Pooler
+from zsmil_core.mil.examples import read_tiles
 from zsmil_core.mil.metrics import Reals
 from zsmil_core.mil.networks import AGGREGATORS, ZeroShotHead
 from zsmil_core.mil.prototypes import Prototypes
-from zsmil_core.mil.task import Task
-from zsmil_core.shared.entries import Bag, Entry, Floats, Ints
+from zsmil_core.shared.entries import Bag, Entry, Floats
 from zsmil_core.shared.files import digest
+from zsmil_core.shared.prediction import HeadInfo
 
 _KEPT_BYTES = 32 << 20
 """Bags up to this size in all stay in memory, where opening their files would take longer than using them."""
@@ -44,10 +45,12 @@ class Case:
         return partial(np.asarray, self.pooled[aggregator]) if aggregator in self.pooled else self.features
 
 
-class Surveyor:
-    def __init__(self, task: Task, supply: FeatureSupply, prototypes: Prototypes | None, tops: set[int | None]) -> None:
-        self._classes, self._supply, self._room = list(task.classes), supply, _KEPT_BYTES
-        self.pool = Pooler(prototypes, self._classes.index(task.negative) if task.negative else None)
+class CaseMaker:
+    def __init__(
+        self, info: HeadInfo, supply: FeatureSupply, prototypes: Prototypes | None, tops: set[int | None]
+    ) -> None:
+        self._classes, self._supply, self._room = info.classes, supply, _KEPT_BYTES
+        self.pool = Pooler(prototypes, info.negative_index)
         start = prototypes and (torch.from_numpy(prototypes.vectors), prototypes.logit_scale)
         self._heads = {top: ZeroShotHead(*start, top) for top in tops} if start else {}
         self._one_at_a_time = Lock()
@@ -65,12 +68,8 @@ class Surveyor:
             }
             anchored = self.pool(features).vectors
             self._room -= features.nbytes
-        some = None if len(rows) == len(bag.features) else rows
-        reader = partial(np.asarray, features) if self._room >= 0 else partial(_rows, self._supply.reader(entry), some)
+        read_again = partial(read_tiles, entry, self._supply.reader(entry))
+        reader = partial(np.asarray, features) if self._room >= 0 else read_again
         picture, target = bag.origin.fingerprint, self._classes.index(entry.label or "")
         key = digest((picture, rows.tobytes(), pooled["bgap"].tobytes()))
         return Case(entry, target, picture, key, reader, pooled, zero_shot, anchored)
-
-
-def _rows(read: Callable[[], Bag], rows: Ints | None) -> Floats:
-    return read().features if rows is None else read().features[rows]

@@ -15,12 +15,11 @@ from zsmil_core.evaluation.groups import group_cases
 from zsmil_core.evaluation.plot import accuracy_plot
 from zsmil_core.evaluation.protocol import ZERO_SHOT, Part, Protocol
 from zsmil_core.evaluation.records import csv_files
-from zsmil_core.evaluation.splits import make_draws
+from zsmil_core.evaluation.splits import Split, make_draws
 from zsmil_core.evaluation.tables import tables_text
 from zsmil_core.evaluation.trials import run_trials
 from zsmil_core.mil.anchored.pooling import Pooler
 from zsmil_core.mil.design import Design
-from zsmil_core.mil.prototypes import Prototypes
 from zsmil_core.shared.events import Notice, OnEvent, counted
 
 
@@ -34,7 +33,6 @@ class Evaluation:
 def compare(
     cases: Sequence[Case],
     classes: Sequence[str],
-    prototypes: Prototypes | None,
     pool: Pooler,
     protocol: Protocol,
     cache: Path,
@@ -44,15 +42,12 @@ def compare(
     on_event: OnEvent,
 ) -> tuple[Evaluation, dict[str, bytes]]:
     """Return the figures, and the files that record them."""
-    has_text, targets = prototypes is not None, np.array([case.target for case in cases], np.int64)
+    has_text, targets = pool.prototypes is not None, np.array([case.target for case in cases], np.int64)
     arms = protocol.arms(has_text=has_text)
     people, groups = group_cases(cases, protocol.split_by, on_event)
     draws = make_draws(cases, people, groups, classes, protocol)
     for split in {draw.split.fold: draw.split for draw in draws}.values():
-        sizes = ", ".join(f"{len(rows):,} for {part}" for part, rows in split.held_out.items())
-        sizes += f"; {len(split.unused):,} for validation are used only by --paper" if split.unused else ""
-        name = f"Fold {split.fold}" if split.fold else f"Split by {protocol.split_column or protocol.split_by}"
-        on_event(Notice(f"{name}: {counted(len(split.pool), 'slide')} to draw from, {sizes}."))
+        on_event(Notice(_describe(split, protocol)))
 
     parts = defaultdict[Design, list[Part]](list)  # zero-shot is the baseline, asked for or not
     for design, part in dict.fromkeys([*((ZERO_SHOT, part) for _, part in arms if has_text), *arms]):
@@ -64,8 +59,8 @@ def compare(
         for draw in draws
     ]
     by_gradient = [trial for trial in asked if trial[0].method == "zs-mil"]
-    trained = iter(run_trials(by_gradient, cases, prototypes, cache, pick_device(device), workers, on_event))
-    anchored, outcomes = AnchoredTrials(cases, people, prototypes, pool), []
+    trained = iter(run_trials(by_gradient, cases, pool.prototypes, cache, pick_device(device), workers, on_event))
+    anchored, outcomes = AnchoredTrials(cases, people, pool), []
     for design, draw, rows in asked:
         if design.method == "anchored":
             probabilities, possible = anchored.run(draw, rows)
@@ -86,3 +81,10 @@ def compare(
         "evaluation/tables.md": text.encode(),
         "evaluation/accuracy.png": accuracy_plot(lines, len(classes), has_text=has_text),
     }
+
+
+def _describe(split: Split, protocol: Protocol) -> str:
+    sizes = ", ".join(f"{len(rows):,} for {part}" for part, rows in split.held_out.items())
+    sizes += f"; {len(split.unused):,} for validation are used only by --paper" if split.unused else ""
+    name = f"Fold {split.fold}" if split.fold else f"Split by {protocol.split_column or protocol.split_by}"
+    return f"{name}: {counted(len(split.pool), 'slide')} to draw from, {sizes}."

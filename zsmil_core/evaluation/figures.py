@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zsmil_core.evaluation.protocol import ZERO_SHOT, Part, Shots
 from zsmil_core.evaluation.splits import Draw
 from zsmil_core.mil.design import Design
-from zsmil_core.mil.metrics import MEASURES, RESAMPLES, Reals, class_mean, patient_weights
+from zsmil_core.mil.metrics import MEASURES, RESAMPLES, Reals, bootstrap_weights, class_mean
 from zsmil_core.shared.entries import Ints
 from zsmil_core.shared.prediction import Figure
 
@@ -85,7 +85,7 @@ def _gain(own: Sequence[Outcome], others: Sequence[Outcome], targets: Ints, grou
     errors = class_mean(
         np.concatenate([total[seen] / times[seen], np.repeat([1, -1], len(classes))]),
         np.concatenate([targets[seen], classes, classes]),
-        np.hstack([patient_weights(groups[seen].tolist(), rng), rng.gamma(0.5, size=(RESAMPLES, 2 * len(classes)))]),
+        bootstrap_weights(groups[seen].tolist(), 2 * len(classes), rng),
     )
     errors -= errors.mean()
     by_fold = defaultdict[str, list[float]](list)  # folds differ by their patients, which is counted already

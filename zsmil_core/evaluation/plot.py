@@ -12,17 +12,14 @@ from zsmil_core.evaluation.tables import title_of
 
 def accuracy_plot(lines: Sequence[Line], classes: int, *, has_text: bool) -> bytes:
     """Return a PNG, with a panel for the validation slides and one for the test slides."""
-    parts, shots = (
-        list(dict.fromkeys(values)) for values in zip(*((line.part, line.shots) for line in lines), strict=True)
-    )
+    parts, shots = list(dict.fromkeys(line.part for line in lines)), list(dict.fromkeys(line.shots for line in lines))
     figure = Figure(figsize=(6 * len(parts), 5), layout="constrained")
     for part, axes in zip(parts, figure.subplots(1, len(parts), sharey=True, squeeze=False)[0], strict=True):
         designs = list(dict.fromkeys(line.design for line in lines if line.part == part))
         for number, design in enumerate(designs):
             own = [line for line in lines if (line.design, line.part) == (design, part)]
-            means, spreads = (
-                100 * np.array([getattr(o, k)["balanced_accuracy"] for o in own]) for k in ("mean", "spread")
-            )
+            means = [100 * line.mean["balanced_accuracy"] for line in own]
+            spreads = [100 * line.spread["balanced_accuracy"] for line in own]
             title = title_of(design, part, has_text=has_text)
             if design.method == "zero-shot":
                 axes.axhline(means[0], label=title, color=f"C{number}" if design.top_k else "black", linestyle="--")

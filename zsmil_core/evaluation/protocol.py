@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal, get_args
 
-from zsmil_core.mil.design import Design
+from zsmil_core.mil.design import METHOD_OF, Design
 from zsmil_core.shared.choices import Init, Method, SplitBy, check_choice, check_range
 from zsmil_core.shared.errors import RefusedError
 
@@ -64,21 +64,15 @@ class Protocol:
         return [arm for arm in arms if has_text or arm[0].method != "zero-shot"]
 
     def _designs(self) -> list[Design]:
-        methods, aggregators, inits = (
-            _listed(self.method) or get_args(Method),
-            *map(_listed, (self.aggregator, self.init)),
-        )
+        methods = _listed(self.method) or get_args(Method)
+        aggregators, inits = _listed(self.aggregator), _listed(self.init)
         tops = [_count("--top-k", item) for item in _listed(self.top_k)]
-        for option, given, method in (
-            ("--aggregator", aggregators, "zs-mil"),
-            ("--init", inits, "zs-mil"),
-            ("--top-k", tops, "zero-shot"),
-        ):
+        for (option, method), given in zip(METHOD_OF.items(), (aggregators, inits, tops), strict=True):
             if given and method not in methods:
                 raise RefusedError(f"{option} is for {method}. Add that to --method.")
         kinds: dict[str, list[Design]] = {
             "zero-shot": [Design("zero-shot", top_k=top) for top in (None, *tops)],
-            "zs-mil": [Design("zs-mil", *pair) for pair in product(aggregators or ["abmil"], inits or ["zero-shot"])],
+            "zs-mil": [Design("zs-mil", *pair) for pair in product(aggregators or [None], inits or [None])],
         }
         return [design for method in methods for design in kinds.get(method) or [Design(method)]]
 

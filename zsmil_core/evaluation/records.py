@@ -16,9 +16,8 @@ _HEAD = "method", "aggregator", "init"
 
 
 def _head(design: Design, *, has_text: bool) -> tuple[str, str, str]:
-    init = design.recipe(has_text=has_text, seed=0).init
     pooling = f"top-{design.top_k}" if design.top_k else "mean" if design.method == "zero-shot" else "text"
-    return str(design.method), design.aggregator or pooling, init
+    return str(design.method), design.aggregator or pooling, design.start(has_text=has_text)
 
 
 def csv_files(
@@ -32,10 +31,14 @@ def csv_files(
         figures = (value for name in MEASURES for value in (line.mean[name], line.spread[name]))
         return *_head(line.design, has_text=has_text), line.shots, line.part, line.draws, *figures, *gain
 
-    def possible(outcome: Outcome, at: int) -> str | None:
-        return None if outcome.possible is None else "; ".join(compress(classes, outcome.possible[at]))
+    def calls(outcome: Outcome) -> Iterator[tuple[str | int | float | None, ...]]:
+        for at, (row, p) in enumerate(zip(outcome.rows.tolist(), outcome.probabilities.tolist(), strict=True)):
+            entry, call = cases[row].entry, classes[p.index(max(p))]
+            possible = None if outcome.possible is None else "; ".join(compress(classes, outcome.possible[at]))
+            yield *start(outcome), outcome.part, entry.id, entry.label, call, *p, possible
 
     spreads = [column for name in MEASURES for column in (name, f"{name}_sd")]
+    scores = [*(f"p_{name}" for name in classes), "possible_classes"]
     return {
         "draws.csv": csv_bytes(
             [*_HEAD, "shots", "draw", *MEASURES, "split", "fold"],
@@ -49,30 +52,8 @@ def csv_files(
             _roles(list({(o.draw.shots, o.draw.number): o.draw for o in outcomes}.values()), cases),
         ),
         "evaluation/held-out.csv": csv_bytes(
-            [
-                *_HEAD,
-                "shots",
-                "draw",
-                "split",
-                "slide_id",
-                "label",
-                "prediction",
-                *(f"p_{name}" for name in classes),
-                "possible_classes",
-            ],
-            (
-                (
-                    *start(o),
-                    o.part,
-                    cases[row].entry.id,
-                    cases[row].entry.label,
-                    classes[p.index(max(p))],
-                    *p,
-                    possible(o, at),
-                )
-                for o in outcomes
-                for at, (row, p) in enumerate(zip(o.rows.tolist(), o.probabilities.tolist(), strict=True))
-            ),
+            [*_HEAD, "shots", "draw", "split", "slide_id", "label", "prediction", *scores],
+            (call for outcome in outcomes for call in calls(outcome)),
         ),
     }
 

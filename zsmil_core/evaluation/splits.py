@@ -12,7 +12,7 @@ from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import counted, some_of
 from zsmil_core.shared.names import column_key, is_missing, name_key
 
-TEST_SHARE, VALIDATION_SHARE = 0.3, 0.2
+_TEST_SHARE, _VALIDATION_SHARE = 0.3, 0.2
 """Of all slides, and of the rest."""
 _PARTS = {
     **dict.fromkeys(("train", "training"), "pool"),
@@ -61,13 +61,7 @@ def make_draws(
             queues = [_one_a_patient(split.pool[targets[split.pool] == c], people, rng) for c in range(len(classes))]
             seed = int(rng.integers(2**32))
             for shots in protocol.shot_counts:
-                training = (
-                    split.pool
-                    if shots == "all"
-                    else queues[0][:0]
-                    if learns_nothing
-                    else _first(shots, queues, classes)
-                )
+                training = split.pool if shots == "all" else _first(0 if learns_nothing else shots, queues, classes)
                 draws.append(Draw(split, number, shots, training, seed))
     return draws
 
@@ -104,7 +98,7 @@ def _splits(cases: Sequence[Case], targets: Ints, groups: Ints, protocol: Protoc
     elif protocol.folds:
         tests = {str(fold): rows for fold, rows in enumerate(deal(everyone, [1 / protocol.folds] * protocol.folds))}
     else:
-        tests = {"": deal(everyone, [1 - TEST_SHARE, TEST_SHARE])[1]}
+        tests = {"": deal(everyone, [1 - _TEST_SHARE, _TEST_SHARE])[1]}
     for fold, test in tests.items():
         pool = np.setdiff1d(everyone, test if validation is None else np.concatenate([test, validation]))
         if not protocol.paper:
@@ -112,7 +106,7 @@ def _splits(cases: Sequence[Case], targets: Ints, groups: Ints, protocol: Protoc
         elif validation is not None:
             yield Split(fold, pool, {"validation": validation, "test": test})
         else:
-            pool, own = deal(pool, [1 - VALIDATION_SHARE, VALIDATION_SHARE])
+            pool, own = deal(pool, [1 - _VALIDATION_SHARE, _VALIDATION_SHARE])
             yield Split(fold, pool, {"validation": own, "test": test})
 
 

@@ -6,7 +6,7 @@ from zsmil_core.evaluation.figures import Line
 from zsmil_core.evaluation.protocol import TABLE_1, Part, Protocol
 from zsmil_core.mil.design import Design
 from zsmil_core.mil.metrics import MEASURES
-from zsmil_core.results.wording import AGGREGATOR_NAMES
+from zsmil_core.results.wording import AGGREGATOR_NAMES, padded
 from zsmil_core.shared.events import counted
 
 
@@ -15,7 +15,7 @@ def title_of(design: Design, part: Part, *, has_text: bool) -> str:
         return f"Zero-shot (top {design.top_k})" if design.top_k else "Zero-shot (MI-Zero)"
     if design.method != "zs-mil":
         return str(design.method).capitalize()
-    pooling, init = AGGREGATOR_NAMES[design.aggregator or "abmil"], str(design.init).replace("-", " ").capitalize()
+    pooling, init = AGGREGATOR_NAMES[str(design.aggregator)], str(design.init).replace("-", " ").capitalize()
     if design.init != "zero-shot":
         return init if part == "validation" else f"{pooling}, {init}"
     if not has_text:
@@ -51,12 +51,9 @@ def tables_text(lines: Sequence[Line], protocol: Protocol, *, has_text: bool) ->
 
 
 def _spread(line: Line, measure: str) -> str:
-    is_fixed = line.spread["auroc"] + line.spread[measure] < 1e-9 and (
-        line.design.method == "zero-shot" or line.shots == "all"
-    )
-    return f"{100 * line.mean[measure]:.2f}" + (
-        "" if is_fixed or line.draws < 2 else f" ± {100 * line.spread[measure]:.2f}"
-    )
+    is_same_head = line.design.method == "zero-shot" or line.shots == "all"
+    is_fixed = line.draws < 2 or (is_same_head and line.spread["auroc"] + line.spread[measure] < 1e-9)
+    return f"{100 * line.mean[measure]:.2f}" + ("" if is_fixed else f" ± {100 * line.spread[measure]:.2f}")
 
 
 def _gain(line: Line) -> str:
@@ -65,6 +62,5 @@ def _gain(line: Line) -> str:
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
-    widths = [max(len(row[column]) for row in (header, *rows)) for column in range(len(header))]
-    lines = [[cell.ljust(width) for cell, width in zip(row, widths, strict=False)] for row in (header, *rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (lines[0], ["-" * w for w in widths], *lines[1:]))
+    first, *others = padded([header, *rows])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (first, ["-" * len(cell) for cell in first], *others))

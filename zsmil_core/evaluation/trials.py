@@ -5,7 +5,6 @@ import multiprocessing
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,15 +18,15 @@ from zsmil_core.evaluation.splits import Draw
 from zsmil_core.mil.design import Design
 from zsmil_core.mil.metrics import Reals
 from zsmil_core.mil.prototypes import Prototypes
-from zsmil_core.mil.training import Training, train_zs_mil
+from zsmil_core.mil.training import Training, recipe_of, train_zs_mil
 from zsmil_core.shared.entries import Floats, Ints
 from zsmil_core.shared.events import Notice, OnEvent, Progress, counted
 from zsmil_core.shared.files import digest, write_whole
 from zsmil_core.shared.lifeline import end_with_parent
 
-REVISION = 1
+_REVISION = 1
 """Raise it when training changes, so that stored trials are not taken for the new ones."""
-BATCH = 16
+_BATCH = 16
 _WORKER_BYTES = 2 << 30
 
 
@@ -49,7 +48,7 @@ def run_trials(
 ) -> list[Reals]:
     """Return the probabilities [slides, classes] of each head, trained on its draw, for the slides given with it."""
     trials = [_trial(*one, cases, prototypes, cache) for one in asked]
-    todo = [trial for trial in trials if _stored(trial) is None]
+    todo = [trial for trial in trials if not _is_stored(trial)]
     if len(todo) < len(trials):
         on_event(Notice(f"{counted(len(trials) - len(todo), 'head')} of {len(trials):,} were scored before."))
     on_event(Progress("Evaluating", done := len(trials) - len(todo), len(trials), "heads"))
@@ -61,18 +60,20 @@ def run_trials(
 def _trial(
     design: Design, draw: Draw, rows: Ints, cases: Sequence[Case], prototypes: Prototypes | None, cache: Path
 ) -> Trial:
-    recipe = design.recipe(has_text=prototypes is not None, seed=draw.seed)
+    recipe = recipe_of(design, has_text=prototypes is not None, seed=draw.seed)
     taught, scored = [cases[row] for row in draw.training], [cases[row] for row in rows]
     training = Training(recipe, [case.reader(design.aggregator) for case in taught], [case.target for case in taught])
     inputs = prototypes and prototypes.id, [(case.id, case.target) for case in taught], [case.id for case in scored]
-    file = cache / f"{digest((REVISION, design, recipe, inputs))}.npy"
+    file = cache / f"{digest((_REVISION, design, recipe, inputs))}.npy"
     return Trial(training, [case.reader(design.aggregator) for case in scored], file)
 
 
-def _stored(trial: Trial) -> Reals | None:
-    with suppress(OSError, ValueError, EOFError):
-        return np.asarray(np.load(trial.file))
-    return None
+def _is_stored(trial: Trial) -> bool:
+    try:
+        np.load(trial.file)
+    except (OSError, ValueError, EOFError):
+        return False
+    return True
 
 
 def _run_all(
@@ -80,7 +81,7 @@ def _run_all(
 ) -> Iterator[int]:
     """Yield how many more trials are done."""
     if device.type != "cpu":
-        yield from (run_batch(batch, prototypes, device) for batch in batches(todo))
+        yield from (run_batch(batch, prototypes, device) for batch in _batches(todo))
         return
     cores = loky.cpu_count()
     workers = min(len(todo), workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES))
@@ -101,12 +102,12 @@ def _run_all(
         our_end.close()
 
 
-def batches(todo: Sequence[Trial]) -> Iterator[Sequence[Trial]]:
+def _batches(todo: Sequence[Trial]) -> Iterator[Sequence[Trial]]:
     alike = defaultdict[tuple[str, int], list[Trial]](list)
     for trial in todo:
         alike[trial.training.recipe.aggregator, len(trial.training.bags)].append(trial)
     for (aggregator, _), trials in alike.items():
-        size = 1 if aggregator == "transmil" else BATCH  # its square of tiles cannot be padded
+        size = 1 if aggregator == "transmil" else _BATCH  # its square of tiles cannot be padded
         yield from (trials[start : start + size] for start in range(0, len(trials), size))
 
 

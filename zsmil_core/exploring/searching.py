@@ -10,52 +10,41 @@ import numpy as np
 
 from zsmil_core.cohort.naming import EntryNames
 from zsmil_core.cohort.selection import Selection, select_tiles
-from zsmil_core.job import Job, Options, Summary, check_known, start_job
+from zsmil_core.job import Job, Options, Summary, start_job
 from zsmil_core.mil.labelling import with_classes, with_regions
 from zsmil_core.mil.starting import phrase_vector
 from zsmil_core.results.hits import Found, Hit, files_of
 from zsmil_core.shared.choices import check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Floats
 from zsmil_core.shared.errors import RefusedError, SlideError
-from zsmil_core.shared.events import Notice, log_event, some_of
+from zsmil_core.shared.events import Notice, some_of
 from zsmil_core.shared.files import digest
-from zsmil_core.workflow import announce
+from zsmil_core.workflow import begin
 
 
 def search(
     cohort: Cohort, text: str | None = None, *, like: str | None = None, top: int = 50, **options: Unpack[Options]
 ) -> Summary:
     """Rank the slides by their best tile, and write the `top` tiles of all. `like` is `SLIDE:X,Y`."""
-    check_known(options, Options)
     check_range("--top", top, 1, 5000)
     text = " ".join((text or "").split())
     if bool(text) == bool(like):
         raise RefusedError('Give either a phrase, such as "keratin pearls", or --like SLIDE:X,Y.')
-    on_event = options.get("on_event", log_event)
-    announce(cohort, on_event)
+    on_event = begin(cohort, options, Options)
     entries = with_classes(with_regions(cohort, on_event), (), {}, warn=lambda _: None)
     example = _example(like, entries) if like else None
     with start_job(cohort, options, text=bool(text)) as job:
-        query = None if example else phrase_vector(text, job.supply, job.out.cache / "prompts")
-        job.supply_features(entries)
-        itself = None
         if example:
+            job.supply_features(entries)
             query, itself = _tile_at(job, *example)
-        assert query is not None
-
+        else:  # the phrase comes first, since it may be refused
+            query, itself = phrase_vector(text, job.supply, job.out.cache / "prompts"), None
+            job.supply_features(entries)
         sampled: list[str] = []
 
         def best_of(entry: Entry, bag: Bag) -> list[Hit]:
-            selection = _searched(entry, bag)
             sampled.extend([entry.id] if bag.sample else [])
-            if bag.features.shape[1] != len(query):
-                raise RefusedError(f"{entry.id} has {bag.features.shape[1]} dimensions, but the text has {len(query)}.")
-            scores = np.vecdot(bag.features, query)[selection.rows]  # not @, whose threads would fight the readers
-            rows = [row for row in _highest(scores, top + 1) if (entry.id, selection.rows[row]) != itself][:top]
-            if selection.corners is None or bag.coords is None:
-                return [Hit(entry, bag.origin, float(scores[row]), int(row)) for row in rows]
-            places = zip(rows, selection.corners[rows].tolist(), bag.coords[selection.rows[rows]].tolist(), strict=True)
-            return [Hit(entry, bag.origin, float(scores[r]), int(selection.rows[r]), at, own) for r, at, own in places]
+            return [hit for hit in _best_tiles(entry, bag, query, top + 1) if (entry.id, hit.row) != itself][:top]
 
         slides, hits = dict[str, float](), list[Hit]()
         for entry, own in job.each_bag(entries, best_of, "Searching"):
@@ -75,9 +64,17 @@ def _searched(entry: Entry, bag: Bag) -> Selection:
     return select_tiles(entry, replace(bag, sample=None), as_whole=False)
 
 
-def _highest(scores: Floats, count: int) -> list[int]:
-    rows = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
-    return list(rows[np.argsort(-scores[rows], kind="stable")])
+def _best_tiles(entry: Entry, bag: Bag, query: Floats, count: int) -> list[Hit]:
+    selection = _searched(entry, bag)
+    if bag.features.shape[1] != len(query):
+        raise RefusedError(f"{entry.id} has {bag.features.shape[1]} dimensions, but the text has {len(query)}.")
+    scores = np.vecdot(bag.features, query)[selection.rows]  # not @, whose threads would fight the readers
+    best = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+    best = best[np.argsort(-scores[best], kind="stable")]
+    columns = [scores[best].tolist(), selection.rows[best].tolist()]
+    if selection.corners is not None and bag.coords is not None:
+        columns += [selection.corners[best].tolist(), bag.coords[selection.rows[best]].tolist()]
+    return [Hit(entry, bag.origin, *values) for values in zip(*columns, strict=True)]
 
 
 def _example(like: str, entries: Sequence[Entry]) -> tuple[Entry, float, float]:

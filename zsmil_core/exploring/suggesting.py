@@ -4,26 +4,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 
 from zsmil_core.cohort.selection import select_tiles
-from zsmil_core.job import Job, Summary, check_known, start_job
+from zsmil_core.job import Job, Summary, start_job
 from zsmil_core.mil.labelling import with_regions
-from zsmil_core.mil.lesson import NothingToGoByError, plan_lesson
+from zsmil_core.mil.lesson import HeadOptions, NothingToGoByError, plan_lesson
 from zsmil_core.mil.next_labels import doubt_of, most_telling
 from zsmil_core.mil.patients import patients_of
 from zsmil_core.results.suggestions import Suggestion, how_chosen, with_suggestions
 from zsmil_core.shared.choices import check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Floats
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.events import Notice, log_event
+from zsmil_core.shared.events import Notice
 from zsmil_core.shared.files import write_whole
 from zsmil_core.shared.names import is_missing
 from zsmil_core.shared.prediction import Predictor
 from zsmil_core.shared.provenance import Box
-from zsmil_core.workflow import TaskStepOptions, announce
+from zsmil_core.workflow import TaskStepOptions, begin
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,12 @@ def suggest(
 
     They are remembered in the working folder. The saved head and calls stay as they are.
     """
-    check_known(options, TaskStepOptions)
     for option, value, least in (("--count", count, 1), ("--random", random, 1), ("--seed", seed, 0)):
         check_range(option, value, least)
-    on_event = options.get("on_event", log_event)
-    announce(cohort, on_event)
+    on_event = begin(cohort, options, TaskStepOptions)
     entries, lesson = with_regions(cohort, on_event), None
     with suppress(NothingToGoByError):
-        lesson = plan_lesson(entries, {**options}, on_event)  # type: ignore[typeddict-item]
+        lesson = plan_lesson(entries, cast(HeadOptions, options), on_event)
     entries = lesson.entries if lesson else entries
     labelled = {e.id for e in lesson.labelled} if lesson else {e.id for e in entries if not is_missing(e.label)}
     if not (free := [entry for entry in entries if entry.id not in labelled and not entry.fault]):
@@ -101,11 +99,8 @@ def _look(entry: Entry, bag: Bag, head: Predictor | None) -> _Look:
     if head:
         scores = head(features)
         likeliest = np.argsort(-scores.probabilities)[:2]
-        pooled, logits, telling = (
-            scores.attention @ features,
-            scores.tile_scores.sum(0),
-            np.ptp(scores.tile_scores, axis=1),
-        )
+        pooled, logits = scores.attention @ features, scores.tile_scores.sum(0)
+        telling = np.ptp(scores.tile_scores, axis=1)
         about = ", ".join(f"{head.info.classes[at]} {scores.probabilities[at]:.0%}" for at in likeliest)
     else:
         pooled, logits, about = features.mean(0), np.zeros(2, np.float32), ""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from zsmil_core.shared.names import name_key
 
-GENERAL = {
+_GENERAL = {
     "normal tissue": "normal|benign",
     "benign tissue with no tumour": "normal|benign",
     "fibrous stroma": "strom|fibr",
@@ -26,7 +26,7 @@ _ABSENCE = re.compile(
 
 def general_background(classes: Mapping[str, Sequence[str]], negative: str | None) -> list[str]:
     said = name_key(" ".join(word for name, words in classes.items() if name != negative for word in (name, *words)))
-    return [kind for kind, claimed_by in GENERAL.items() if not re.search(claimed_by, said)]
+    return [kind for kind, claimed_by in _GENERAL.items() if not re.search(claimed_by, said)]
 
 
 def negative_class(classes: Mapping[str, Sequence[str]]) -> str | None:

@@ -1,10 +1,14 @@
-"""Which head is asked for."""
+"""Which head is asked for. This module imports nothing heavy, since `--help` needs it."""
 
 from dataclasses import dataclass
 
 from zsmil_core.shared.choices import Aggregator, Init, Method, check_choice, check_range
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.prediction import Recipe
+
+COVERAGE = 0.8
+"""How often, by default, the classes that are not ruled out are to hold the true one."""
+METHOD_OF: dict[str, Method] = {"--aggregator": "zs-mil", "--init": "zs-mil", "--top-k": "zero-shot"}
+"""The method that each option is for."""
 
 
 @dataclass(frozen=True)
@@ -21,16 +25,16 @@ class Design:
         check_choice("--aggregator", self.aggregator, Aggregator)
         check_choice("--init", self.init, Init)
         check_range("--top-k", self.top_k, 1)
-        for option, value, method in (
-            ("--aggregator", self.aggregator, "zs-mil"),
-            ("--init", self.init, "zs-mil"),
-            ("--top-k", self.top_k, "zero-shot"),
-        ):
+        for (option, method), value in zip(METHOD_OF.items(), (self.aggregator, self.init, self.top_k), strict=True):
             if value and self.method not in (None, method):
                 raise RefusedError(f"{option} is for --method {method}, not {self.method}. Leave one out.")
             if value:
                 object.__setattr__(self, "method", method)
+        if self.method == "zs-mil":
+            object.__setattr__(self, "aggregator", self.aggregator or "abmil")
+            object.__setattr__(self, "init", self.init or "zero-shot")
 
-    def recipe(self, *, has_text: bool, seed: int) -> Recipe:
+    def start(self, *, has_text: bool) -> str:
+        """Return where the classifier starts. Without text, the bags' means take its place."""
         init = self.init or "zero-shot"
-        return Recipe(self.aggregator or "abmil", init if has_text or init != "zero-shot" else "means", seed=seed)
+        return init if has_text or init != "zero-shot" else "means"

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
-from zsmil_core.shared.entries import Entry, Failure, Floats, Ints
+from zsmil_core.shared.entries import Bag, Entry, Failure, Floats, Ints
 from zsmil_core.shared.errors import RefusedError, SlideError
 from zsmil_core.shared.events import Notice, OnEvent, some_of
 from zsmil_core.shared.files import digest
@@ -52,17 +52,26 @@ def gather_examples(
     if empty:
         text = f"Not used: outlines with no tissue tile of their own: {some_of(empty)}."
         on_event(Notice(text, warning=True))
-    # An image that is in the project twice, or an outline around all of a labelled slide, teaches once.
+    return _distinct(examples), failures
+
+
+def _distinct(examples: Sequence[Example]) -> list[Example]:
+    """An image that is in the project twice, or an outline around all of a labelled slide, teaches once."""
     distinct: dict[tuple[str, str, str], Example] = {}
     for example in examples:
         distinct.setdefault((example.record.fingerprint, example.record.rows, example.record.label), example)
-    examples = list(distinct.values())
     first: dict[tuple[str, str], TrainingSlide] = {}
-    for record in (example.record for example in examples):
+    for record in (example.record for example in distinct.values()):
         twin = first.setdefault((record.fingerprint, record.rows), record)
         if twin.label != record.label and twin.slide_id != record.slide_id:
             raise two_labels((twin.slide_id, twin.label), (record.slide_id, record.label))
-    return examples, failures
+    return list(distinct.values())
+
+
+def read_tiles(entry: Entry, read: Callable[[], Bag]) -> Floats:
+    """Return the features of the entry's own tiles."""
+    bag = read()
+    return bag.rows(select_tiles(entry, bag, as_whole=False).rows)
 
 
 def two_labels(one: tuple[str, str | None], other: tuple[str, str | None]) -> RefusedError:

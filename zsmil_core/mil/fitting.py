@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,11 +18,10 @@ from zsmil_core.mil.head import Head, load_head
 from zsmil_core.mil.lesson import Lesson
 from zsmil_core.mil.networks import ZeroShotHead
 from zsmil_core.mil.prototypes import Prototypes
-from zsmil_core.mil.training import Training, train_zs_mil
+from zsmil_core.mil.training import Training, recipe_of, train_zs_mil
 from zsmil_core.shared.entries import Entry
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, OnEvent, counted
-from zsmil_core.shared.prediction import HeadInfo
 
 
 def fit_head(
@@ -40,35 +40,26 @@ def fit_head(
 
     If a ZS-MIL head at `saved` came from the very same inputs, it is returned and nothing is trained.
     """
-    task, design, records = lesson.task, lesson.design, tuple(example.record for example in examples)
-    classes, method = tuple(task.classes), design.method or "anchored"
-    prompts = task.prompts if prototypes else dict.fromkeys(classes, ())
-    background = tuple(task.background_kinds) if prototypes and task.has_words and method == "anchored" else ()
-    about = task.name, classes, prompts, supply.space.embedding, supply.space.tiling, method, None, (), design.top_k
-    info = HeadInfo(*about, start=prototypes.id if prototypes else "", background=background, negative=task.negative)
+    info, records = lesson.head_info(prototypes, supply.space), tuple(example.record for example in examples)
     pool = Pooler(prototypes, info.negative_index)
-    info = replace(info, attends_by_text=method == "anchored" and pool.poolings > 1)
-    if prototypes and method == "zero-shot":
-        return Head(
-            ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, design.top_k),
-            info,
-            device,
-            supply.projection,
-        )
+    info = replace(info, attends_by_text=info.method == "anchored" and pool.poolings > 1)
+    as_head = partial(Head, device=device, projection=supply.projection)
+    if prototypes and info.method == "zero-shot":
+        return as_head(ZeroShotHead(torch.from_numpy(prototypes.vectors), prototypes.logit_scale, info.top_k), info)
     if prototypes and len({record.label for record in records}) < 2:
-        return Head(text_head(prototypes, info.negative_index), info, device, supply.projection)
+        return as_head(text_head(prototypes, pool), info)
 
     info, training = replace(info, training=records), Notice(f"Training on {counted(len(examples), 'labelled bag')}.")
-    if method == "anchored":
+    if info.method == "anchored":
         on_event(training)
         population = population_from(entries, supply, pool, cache, on_event)
-        return Head(*trained_head(info, prototypes, examples, population, lesson.coverage), device, supply.projection)
-    recipe = design.recipe(has_text=prototypes is not None, seed=lesson.seed)
+        return as_head(*trained_head(info, pool, examples, population, lesson.coverage))
+    recipe = recipe_of(lesson.design, has_text=prototypes is not None, seed=lesson.seed)
     info = replace(info, recipe=recipe)
     with suppress(RefusedError):
         if (head := load_head(saved, device=device)).info == info:
             on_event(Notice("Labels, prompts and features are as before, so the saved head is kept."))
             return head
     on_event(training)
-    bags = Training(recipe, [example.features for example in examples], [classes.index(r.label) for r in records])
-    return Head(train_zs_mil(prototypes, [bags], pick_device(device), on_event)[0], info, device, supply.projection)
+    bags = Training(recipe, [example.features for example in examples], [info.classes.index(r.label) for r in records])
+    return as_head(train_zs_mil(prototypes, [bags], pick_device(device), on_event)[0], info)

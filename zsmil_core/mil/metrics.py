@@ -12,6 +12,10 @@ Reals = NDArray[np.float64]
 RESAMPLES = 2000
 
 
+def softmax(logits: Reals) -> Reals:
+    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, -1, keepdims=True)))
+
+
 def class_mean(values: NDArray[np.generic], targets: Ints, weights: Reals) -> Reals:
     """Return the mean over the classes that are present of the values' mean in each, for each row of `weights`."""
     members = (targets[:, None] == np.unique(targets)).astype(np.float64)
@@ -48,11 +52,15 @@ Measure = Callable[[Reals, Ints, Reals], Reals]
 MEASURES: dict[str, Measure] = {"balanced_accuracy": balanced_accuracy, "auroc": auroc, "f1": f1}
 
 
-def patient_weights(patients: Sequence[Hashable], rng: np.random.Generator) -> Reals:
-    """Return [resamples, slides]: the Bayesian bootstrap, in which a patient's slides weigh alike."""
+def bootstrap_weights(patients: Sequence[Hashable], halves: int, rng: np.random.Generator) -> Reals:
+    """Return [resamples, slides + halves]: the Bayesian bootstrap, in which a patient's slides weigh alike.
+
+    The last columns are for made-up calls that each count as half a patient.
+    """
     numbers: dict[Hashable, int] = {}
     columns = [numbers.setdefault(patient, len(numbers)) for patient in patients]
-    return rng.exponential(size=(RESAMPLES, len(numbers)))[:, columns]
+    weights = rng.exponential(size=(RESAMPLES, len(numbers)))[:, columns]
+    return np.hstack([weights, rng.gamma(0.5, size=(RESAMPLES, halves))])
 
 
 def figure_of(measure: Measure, probabilities: Reals, targets: Ints, patients: Sequence[Hashable]) -> Figure:
@@ -63,10 +71,8 @@ def figure_of(measure: Measure, probabilities: Reals, targets: Ints, patients: S
     resampled = measure(
         np.vstack([probabilities, certain[present], certain[wrong]]),
         np.concatenate([targets, present, present]),
-        np.hstack([patient_weights(patients, rng), rng.gamma(0.5, size=(RESAMPLES, 2 * len(present)))]),
+        bootstrap_weights(patients, 2 * len(present), rng),
     )
-    value, (low, high) = (
-        float(measure(probabilities, targets, np.ones(len(targets)))),
-        np.percentile(resampled, [2.5, 97.5]),
-    )
+    value = float(measure(probabilities, targets, np.ones(len(targets))))
+    low, high = np.percentile(resampled, [2.5, 97.5])
     return Figure(value, min(float(low), value), max(float(high), value))

@@ -19,14 +19,14 @@ from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, OnEvent
 from zsmil_core.shared.files import digest, write_whole
-from zsmil_core.shared.provenance import Space
+from zsmil_core.shared.provenance import Embedding, Space
 
 
 def choose_start(lesson: Lesson, supply: FeatureSupply, cache: Path, on_event: OnEvent) -> Prototypes | None:
     """Return prototypes in the features' space, or None if the classes are to start from their means."""
     embedding = supply.space.embedding
     if ready := lesson.ready:
-        _check_fit(ready.prototypes, Space(ready.embedding, None), supply.space)
+        _check_fit(ready.prototypes, ready.embedding, supply.space)
         if ready.embedding and not embedding:
             text = f"The prototypes are of {ready.embedding}, and the features do not say what made them"
             way_out = "Say with --features-from, adding :unprojected for CONCH features from CLAM"
@@ -38,7 +38,7 @@ def choose_start(lesson: Lesson, supply: FeatureSupply, cache: Path, on_event: O
         task = lesson.task
         asked = list(task.prompts.values()), task.background_prompts
         prototypes = _remembered(asked, lambda: make_prototypes(task, supply.encoder), supply, cache)
-        _check_fit(prototypes, Space(embedding, None), supply.space)
+        _check_fit(prototypes, embedding, supply.space)
         return prototypes
     if not embedding and lesson.task_was_given:
         raise unknown_origin("text prompts cannot be trusted on them", " Or leave out the task, to learn from labels.")
@@ -60,10 +60,8 @@ def phrase_vector(text: str, supply: FeatureSupply, cache: Path) -> Floats:
     if not catalogue.has_text(embedding.encoder):
         raise RefusedError(f"zsmil has no text tower for {embedding.encoder}. Search with --like SLIDE:X,Y.")
     prompts = [template.replace("{}", text) for template in TEMPLATES]
-    vector: Floats = _remembered(
-        prompts, lambda: Prototypes(embed([prompts], supply.encoder), 1), supply, cache
-    ).vectors[0]
-    return vector
+    phrase = _remembered(prompts, lambda: Prototypes(embed([prompts], supply.encoder), 1), supply, cache)
+    return phrase.vectors.ravel()
 
 
 def _remembered(prompts: object, make: Callable[[], Prototypes], supply: FeatureSupply, folder: Path) -> Prototypes:
@@ -74,17 +72,13 @@ def _remembered(prompts: object, make: Callable[[], Prototypes], supply: Feature
         stored = load_file(path)
         return Prototypes(stored["vectors"], float(stored["logit_scale"][0]), stored.get("background"))
     made = make()
-    arrays = {
-        "vectors": made.vectors,
-        "logit_scale": np.array([made.logit_scale], float),
-        "background": made.background,
-    }
-    write_whole(path, save({name: array for name, array in arrays.items() if array is not None}))
+    arrays = {"vectors": made.vectors, "logit_scale": np.array([made.logit_scale], float)}
+    write_whole(path, save(arrays if made.background is None else arrays | {"background": made.background}))
     return made
 
 
-def _check_fit(prototypes: Prototypes, theirs: Space, features: Space) -> None:
-    theirs = Space(theirs.embedding, None, prototypes.vectors.shape[1])
+def _check_fit(prototypes: Prototypes, embedding: Embedding | None, features: Space) -> None:
+    theirs = Space(embedding, None, prototypes.vectors.shape[1])
     if not theirs.agrees_with(features):
         raise RefusedError(
             f"The prototypes ({theirs}) do not fit the features ({features}). Make both with one encoder."

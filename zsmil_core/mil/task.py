@@ -112,9 +112,13 @@ class _TextLoader(yaml.BaseLoader):
         return {**super().construct_mapping(node, deep)}
 
 
+def built_in_tasks() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
+
+
 def load_task(name_or_path: str | Path) -> Task:
     """Return a built-in task, or the one in a YAML file."""
-    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.yaml"))}
+    built_in = built_in_tasks()
     path = built_in.get(str(name_or_path).lower(), Path(name_or_path))
     if not path.is_file():
         raise RefusedError(f"--task {name_or_path} is neither a file nor one of {', '.join(built_in)}.")

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 from torch.nn.utils.rnn import pad_sequence
 
+from zsmil_core.mil.design import Design
 from zsmil_core.mil.networks import ZsMilHead
 from zsmil_core.mil.prototypes import Prototypes, mean_prototypes
 from zsmil_core.shared.entries import Floats
 from zsmil_core.shared.events import OnEvent, Progress
 from zsmil_core.shared.prediction import Recipe
 
-KEPT_BYTES = 1 << 30
+_KEPT_BYTES = 1 << 30
 """Bags stay on the device up to this size in all. Any more are read again at each step."""
 
 
@@ -28,6 +29,11 @@ class Training:
     targets: Sequence[int]
 
 
+def recipe_of(design: Design, *, has_text: bool, seed: int) -> Recipe:
+    assert design.aggregator is not None
+    return Recipe(design.aggregator, design.start(has_text=has_text), seed=seed)
+
+
 def train_zs_mil(
     prototypes: Prototypes | None, trainings: Sequence[Training], device: torch.device, on_event: OnEvent
 ) -> list[ZsMilHead]:
@@ -38,7 +44,7 @@ def train_zs_mil(
     recipe, count = trainings[0].recipe, len(trainings[0].bags)
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         heads = [_start(prototypes, training).to(device) for training in trainings]
-        readers = [_reader(t, head, KEPT_BYTES // len(heads)) for t, head in zip(trainings, heads, strict=True)]
+        readers = [_reader(t, head, _KEPT_BYTES // len(heads)) for t, head in zip(trainings, heads, strict=True)]
         orders = np.stack([_order(training) for training in trainings], axis=1)
         targets = torch.tensor(np.take_along_axis(np.array([t.targets for t in trainings]).T, orders, 0), device=device)
         parameters = [parameter for head in heads for parameter in head.parameters()]

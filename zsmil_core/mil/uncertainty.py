@@ -7,8 +7,10 @@ from zsmil_core.mil.metrics import Reals
 from zsmil_core.shared.entries import Ints
 from zsmil_core.shared.prediction import HeadInfo, Scores
 
-COVERAGE = 0.8
-NEARLY, COLD = 0.8, 0.25
+NEARLY = 0.8
+"""A class that is this many times as likely as the call is never ruled out."""
+COLD = 0.25
+"""If no tile has this much heat, none looks like any class."""
 CLOSE = 2.0
 """A call is close unless it is this many times as likely as the next class."""
 

@@ -78,17 +78,15 @@ def call_entries(
     on_event(Progress("Predicting", 0, len(entries), "slides"))
     out.drop_heatmaps_of_other_heads(head.id)
     with ExitStack() as stack:
-        report = Report(
-            head, entries, out.cache / "pictures", stack.enter_context(tempfile.TemporaryFile(dir=out.cache))
-        )
+        spool = stack.enter_context(tempfile.TemporaryFile(dir=out.cache))
+        report = Report(head, entries, out.cache / "pictures", spool)
         receivers = [stack.enter_context(sink.opened(head, out.path, on_event)) for sink in sinks]
         for entry, calling in stack.enter_context(closing(ahead(call, entries, _THREADS))):
             called = calling.result()
             if called.drawn and not out.has_heatmap(entry.id, called.drawn.key):
                 out.save_heatmap(entry.id, called.drawn.heatmap, called.drawn.key)
-            outcomes[entry.id] = outcome = _deliver(
-                [] if entry.id in kept else receivers, entry, called.outcome, called.drawn
-            )
+            own = [] if entry.id in kept else receivers
+            outcomes[entry.id] = outcome = _deliver(own, entry, called.outcome, called.drawn)
             if called.drawn and isinstance(outcome, Result):
                 with_heatmap.append(entry.id)
                 report.add(entry, called.view)

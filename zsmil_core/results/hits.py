@@ -50,28 +50,23 @@ def files_of(found: Found, cache: Path) -> dict[str, bytes]:
             files[f"hits/{name}.geojson"] = b"".join(geojson_chunks(tiles, "search"))
             urls = Pictures(cache, 0, 224).of(entry, origin, np.array([hit.corner_level0 for hit in hits]))[1]
             pictures |= {(name, hit.row): url for hit, url in zip(hits, urls, strict=True)}
-    shown = [
-        {
-            "slide": h.entry.title,
-            "score": h.score,
-            "at": ", ".join(map(str, h.corner)) or f"row {h.row}",
-            "picture": pictures.get((h.entry.id, h.row)),
-        }
-        for h in found.hits
-    ]
-    about = (
-        f"The {len(shown):,} best tiles of {len(found.slides):,} slides, by cosine. Some tiles are always the best, "
-    )
-    about += "whether or not any shows what was asked for." + (
-        "" if any(pictures.values()) else " Pictures need --slides."
-    )
-    before, after = page_ends("gallery")
     rows: list[list[str | float | None]] = [
         [h.entry.id, h.score, h.row, *([*h.corner, h.origin.side_level0] if h.corner else [None] * 3)]
         for h in found.hits
     ]
     return files | {
-        "gallery.html": before + data_block("search", {"title": found.query, "about": about, "hits": shown}) + after,
+        "gallery.html": _gallery(found, [pictures.get((hit.entry.id, hit.row)) for hit in found.hits]),
         "hits.csv": csv_bytes(["slide_id", "score", "row", "x", "y", "side"], rows),
         "slides.csv": csv_bytes(["slide_id", "score"], found.slides.items()),
     }
+
+
+def _gallery(found: Found, pictures: Sequence[str | None]) -> bytes:
+    shown = [
+        {"slide": h.entry.title, "score": h.score, "at": ", ".join(map(str, h.corner)) or f"row {h.row}", "picture": p}
+        for h, p in zip(found.hits, pictures, strict=True)
+    ]
+    about = f"The {len(shown):,} best tiles of {len(found.slides):,} slides, by cosine. Some tiles are always the best,"
+    about += " whether or not any shows what was asked for." + ("" if any(pictures) else " Pictures need --slides.")
+    before, after = page_ends("gallery")
+    return before + data_block("search", {"title": found.query, "about": about, "hits": shown}) + after

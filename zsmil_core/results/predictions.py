@@ -11,15 +11,21 @@ from zsmil_core.shared.spreadsheet import csv_bytes, read_rows
 
 def result_of(entry: Entry, bag: Bag, scores: Scores, info: HeadInfo, trained_on: bool) -> Result:
     prediction, (possible, doubts) = info.classes[scores.probabilities.argmax()], review(scores, info)
-    own = [record for record in info.training if record.slide_id == entry.id] if trained_on else []
-    labels = {record.label for record in own if not record.outline} or {record.label for record in own}
-    if labels and (other := {prediction, *(record.held_out for record in own if record.held_out)} - labels):
-        doubts += (f"labelled {' and '.join(sorted(labels))}, but looks like {min(other)}",)
+    if trained_on and (labels := labels_taught(entry.id, info)):
+        held_out = {bag.held_out for bag in info.training if bag.slide_id == entry.id and bag.held_out}
+        if other := {prediction, *held_out} - labels:
+            doubts += (f"labelled {' and '.join(sorted(labels))}, but looks like {min(other)}",)
     probabilities = dict(zip(info.classes, scores.probabilities.tolist(), strict=True))
     sampled_from = len(bag.sample.all_coords) if bag.sample else None
     return Result(
         entry.id, prediction, probabilities, trained_on, len(scores.attention), possible, doubts, sampled_from
     )
+
+
+def labels_taught(slide_id: str, info: HeadInfo) -> set[str]:
+    """Return the label that a head learnt for a slide or, if it had none, those of its outlines."""
+    own = [bag for bag in info.training if bag.slide_id == slide_id]
+    return {bag.label for bag in own if not bag.outline} or {bag.label for bag in own}
 
 
 def read_calls(path: Path, classes: Sequence[str]) -> dict[str, str]:
@@ -32,16 +38,8 @@ def read_calls(path: Path, classes: Sequence[str]) -> dict[str, str]:
 
 def predictions_csv(entries: Sequence[Entry], outcomes: Mapping[str, Result | Failure], head: Predictor) -> bytes:
     header = ["slide_id", "prediction", *(f"p_{name}" for name in head.info.classes), "label", "trained_on", "error"]
-    header += [
-        "needs_review",
-        "review_reason",
-        "possible_classes",
-        "coverage",
-        "tiles",
-        "sampled",
-        "head",
-        *(["image"] if any(entry.name for entry in entries) else []),
-    ]
+    header += ["needs_review", "review_reason", "possible_classes", "coverage", "tiles", "sampled", "head"]
+    header += ["image"] if any(entry.name for entry in entries) else []
     rows = (_row(entry, outcomes[entry.id], head) for entry in entries)
     return csv_bytes(header, ([row.get(column) for column in header] for row in rows))
 

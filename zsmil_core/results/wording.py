@@ -1,14 +1,21 @@
-"""A head and its estimate in plain words, for the terminal and the report."""
+"""A head, its estimate and its calls in plain words, for the terminal and the report."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from zsmil_core.results.predictions import labels_taught
 from zsmil_core.results.scoring import Score
 from zsmil_core.shared.events import counted, some_of
-from zsmil_core.shared.prediction import HeadInfo
+from zsmil_core.shared.prediction import HeadInfo, Result
 
 AGGREGATOR_NAMES = {"bgap": "BGAP", "bgmp": "BGMP", "abmil": "ABMIL", "transmil": "TransMIL"}
 _MEASURES = {"balanced_accuracy": "balanced accuracy", "auroc": "AUROC", "f1": "F1"}
+
+
+def padded(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Return a table with each cell as wide as its column. Cells past the shortest row are dropped."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
+    return [list(map(str.ljust, row, widths)) for row in rows]
 
 
 def describe_head(info: HeadInfo) -> str:
@@ -17,7 +24,7 @@ def describe_head(info: HeadInfo) -> str:
         return f"{name}, from the prompts alone"
     counts = Counter(slide.label for slide in info.training)
     kind = " (slides and outlines)" if any(bag.outline for bag in info.training) else ""
-    return f"{name}, trained on {', '.join(f'{counts[name]:,} × {name}' for name in info.classes)}{kind}"
+    return f"{name}, trained on {', '.join(f'{counts[label]:,} × {label}' for label in info.classes)}{kind}"
 
 
 def describe_colours(info: HeadInfo) -> str:
@@ -66,6 +73,12 @@ def describe_trust(info: HeadInfo) -> Iterator[str]:
     if wrong:
         yield f"Wrong when left out, so worth checking: {some_of(wrong)}."
     yield f"The classes that cannot be ruled out hold the true one {estimate.coverage:.0%} of the time or more."
+
+
+def describe_misfits(results: Sequence[Result], info: HeadInfo) -> Iterator[str]:
+    taught = [(result, labels_taught(result.slide_id, info)) for result in results if result.trained_on]
+    if misfits := [result.slide_id for result, labels in taught if labels and result.prediction not in labels]:
+        yield f"Warning: the head contradicts the labels of {some_of(misfits)}, although it was trained on them."
 
 
 def describe_score(score: Score) -> Iterator[str]:

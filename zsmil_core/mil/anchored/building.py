@@ -19,30 +19,26 @@ from zsmil_core.mil.prototypes import PAPERS_LOGIT_SCALE, Prototypes
 from zsmil_core.mil.uncertainty import conformal
 from zsmil_core.shared.entries import Floats, Ints
 from zsmil_core.shared.names import name_key
-from zsmil_core.shared.prediction import Estimate, HeadInfo
+from zsmil_core.shared.prediction import Estimate, Figure, HeadInfo
 
 _UNLIKE_MARGIN = 1.25
 _WARM_MARGIN = 2.0
 _SAMPLED_TILES = 20_000
 
 
-def text_head(prototypes: Prototypes, negative: int | None) -> AnchoredHead:
+def text_head(prototypes: Prototypes, pool: Pooler) -> AnchoredHead:
     """Return the head that no label has moved."""
-    (classes, dim), poolings = prototypes.vectors.shape, Pooler(prototypes, negative).poolings
+    (classes, dim), poolings = prototypes.vectors.shape, pool.poolings
     weight = np.tile(prototypes.logit_scale * prototypes.vectors.astype(np.float64), (poolings, 1, 1))
     classifier = Linear(np.eye(poolings)[min(TEXT, poolings - 1)], weight, np.zeros((poolings, classes)))
-    return _head(prototypes, negative, classifier, np.arange(classes), np.zeros((1, dim)), 0.0)
+    return _head(prototypes, pool.negative, classifier, np.arange(classes), np.zeros((1, dim)), 0.0)
 
 
 def trained_head(
-    info: HeadInfo,
-    prototypes: Prototypes | None,
-    examples: Sequence[Example],
-    population: Population,
-    coverage: float,
+    info: HeadInfo, pool: Pooler, examples: Sequence[Example], population: Population, coverage: float
 ) -> tuple[AnchoredHead, HeadInfo]:
     """`info.training` describes the `examples`."""
-    records, pool = info.training, Pooler(prototypes, info.negative_index)
+    records, prototypes = info.training, pool.prototypes
     pooled, slides = _pool_examples(examples, pool)
     bags = np.array([one.vectors for one in pooled], np.float64)
     taught, targets = np.unique([info.classes.index(record.label) for record in records], return_inverse=True)
@@ -65,7 +61,7 @@ def trained_head(
     kinds = None
     if pool.poolings == 1 and len(taught) == len(info.classes):
         kinds = kinds_of_tissue([one.sample for one in pooled], targets, len(taught))
-    return _head(start, info.negative_index, learnt.classifier, taught, seen, warm_from, kinds), info
+    return _head(start, pool.negative, learnt.classifier, taught, seen, warm_from, kinds), info
 
 
 def _pool_examples(examples: Sequence[Example], pool: Pooler) -> tuple[list[Pooled], Reals]:
@@ -94,24 +90,22 @@ def _unlike_from(seen: Reals, patients: Ints) -> float | None:
 def _with_estimate(
     info: HeadInfo, whole: Ints, held_out: Reals, by_text: Reals | None, targets: Ints, patients: Ints, coverage: float
 ) -> HeadInfo:
+    """`held_out` [slides, classes] and `by_text` [slides, poolings, classes] score the `whole` slides."""
+
+    def accuracy(scores: Reals) -> Figure:
+        return figure_of(balanced_accuracy, scores, targets, patients.tolist())
+
     calls = dict(zip(whole.tolist(), held_out.argmax(1), strict=True))
     records = tuple(
         replace(record, held_out=info.classes[calls[at]]) if at in calls else record
         for at, record in enumerate(info.training)
     )
-    accuracy, *untrained = (
-        figure_of(balanced_accuracy, scores, targets, patients.tolist())
-        for scores in (
-            held_out,
-            *([] if by_text is None else by_text.transpose(1, 0, 2)[[EVEN, TEXT][: by_text.shape[1]]]),
-        )
-    )
-    zero_shot, unlabelled = (*untrained, None, None)[:2]
+    zero_shot = None if by_text is None else accuracy(by_text[:, EVEN])
+    unlabelled = accuracy(by_text[:, TEXT]) if by_text is not None and info.attends_by_text else None
     level, least = conformal(held_out, targets, patients, coverage)
     by = "patient" if all(records[at].patient for at in whole) else "slide"
-    return replace(
-        info, training=records, estimate=Estimate(by, accuracy, zero_shot, unlabelled, level, tuple(least.tolist()))
-    )
+    estimate = Estimate(by, accuracy(held_out), zero_shot, unlabelled, level, tuple(least.tolist()))
+    return replace(info, training=records, estimate=estimate)
 
 
 def _head(

@@ -7,11 +7,11 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from zsmil_core.cohort.selection import select_tiles
 from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.mil.anchored.pooling import MOST_SLIDES, Pooled, Pooler, Population, population_of, spread_over
+from zsmil_core.mil.examples import read_tiles
 from zsmil_core.shared.ahead import ahead
-from zsmil_core.shared.entries import Entry, Floats
+from zsmil_core.shared.entries import Entry
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress
 from zsmil_core.shared.files import digest, write_whole
@@ -29,7 +29,8 @@ def population_from(
         text = f"Only {len(stored):,} of {len(entries):,} slides are encoded. The head learns from unlabelled ones too"
         on_event(Notice(f"{text}, so it is a little better after `zsmil encode`."))
     chosen = spread_over(stored)
-    key = digest((_REVISION, pool.id, [(supply.state(entry), _narrowing(entry)) for entry in chosen]))
+    pooling = pool.prototypes and pool.prototypes.id, pool.negative
+    key = digest((_REVISION, pooling, [(supply.state(entry), _narrowing(entry)) for entry in chosen]))
     with suppress(OSError, SafetensorError):
         return Population(**load_file(cache / key))
     population = population_of(_pooled(chosen, supply, pool, on_event))
@@ -47,11 +48,7 @@ def _narrowing(entry: Entry) -> object:
 
 
 def _pooled(entries: Sequence[Entry], supply: FeatureSupply, pool: Pooler, on_event: OnEvent) -> Iterator[Pooled]:
-    def read(entry: Entry) -> Floats:
-        bag = supply.reader(entry)()
-        return bag.rows(select_tiles(entry, bag, as_whole=False).rows)
-
-    for number, (_, reading) in enumerate(ahead(read, entries), 1):
+    for number, (_, reading) in enumerate(ahead(lambda entry: read_tiles(entry, supply.reader(entry)), entries), 1):
         with suppress(SlideError):  # it fails aloud when it is called
             yield pool(reading.result())
         on_event(Progress("Training", number, len(entries), "slides"))

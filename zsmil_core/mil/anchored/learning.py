@@ -7,11 +7,11 @@ import numpy as np
 
 from zsmil_core.mil.anchored.posterior import Linear, Posterior
 from zsmil_core.mil.anchored.prior import Prior
-from zsmil_core.mil.metrics import Reals, class_mean
+from zsmil_core.mil.metrics import Reals, class_mean, softmax
 from zsmil_core.shared.entries import Ints
 from zsmil_core.shared.errors import RefusedError
 
-MOST_PATIENTS = 5000
+_MOST_PATIENTS = 5000
 """Its memory grows with their square."""
 _LOG_SCALES = np.linspace(-2.5, 2.5, 101)
 _SCALE_DOUBT = 0.5
@@ -30,9 +30,9 @@ class Learnt:
 def learn(priors: Sequence[Prior], pooled: Reals, targets: Ints, patients: Ints, whole: Ints) -> Learnt:
     """`pooled` [bags, poolings, dim] has a row for each slide and outline; `whole` lists those that are slides."""
     pairs, rows, counts = np.unique(np.stack([patients, targets], 1), axis=0, return_inverse=True, return_counts=True)
-    if len(pairs) > MOST_PATIENTS:
+    if len(pairs) > _MOST_PATIENTS:
         raise RefusedError(
-            f"{len(pairs):,} labelled patients exceed the anchored head's {MOST_PATIENTS:,}. Give --method zs-mil."
+            f"{len(pairs):,} labelled patients exceed the anchored head's {_MOST_PATIENTS:,}. Give --method zs-mil."
         )
     means = np.zeros((len(pairs), *pooled.shape[1:]))
     np.add.at(means, rows, pooled / counts[rows, None, None])
@@ -57,7 +57,3 @@ def _calibration(logits: Reals, targets: Ints, weights: Reals) -> float:
         return float(weights.sum() * class_mean(surprises, targets, weights) + (log_scale / _SCALE_DOUBT) ** 2 / 2)
 
     return float(np.exp(min(_LOG_SCALES, key=loss)))
-
-
-def softmax(logits: Reals) -> Reals:
-    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits, -1, keepdims=True)))

@@ -11,6 +11,10 @@ EVEN, TEXT = range(2)
 _FLOOR = 1e-3
 """What any tile weighs, so that a slide that is all background is pooled evenly."""
 _SHARPEST_ONE_IN, _STEEPNESS = 50, 2.0
+_STORED = (
+    *("text_prototypes", "background", "logit_scale", "shares", "weight", "bias"),
+    *("labelled", "seen", "warm_from", "kinds", "kind_heat"),
+)
 
 
 class TextAttention(nn.Module):
@@ -57,19 +61,7 @@ class AnchoredHead(nn.Module):
 
     def __init__(self, tensors: dict[str, Tensor], negative: int | None) -> None:
         super().__init__()
-        for name in (
-            "text_prototypes",
-            "background",
-            "logit_scale",
-            "shares",
-            "weight",
-            "bias",
-            "labelled",
-            "seen",
-            "warm_from",
-            "kinds",
-            "kind_heat",
-        ):
+        for name in _STORED:
             self.register_buffer(name, tensors[name].contiguous())
         prototypes, scale = tensors["text_prototypes"], float(tensors["logit_scale"])
         self.attention, self.negative = TextAttention(prototypes, tensors["background"], scale, negative), negative

@@ -36,8 +36,10 @@ class Population:
 
 
 class Pooler:
+    """Pools a bag as the anchored head does. Without `prototypes`, there is only the even mean."""
+
     def __init__(self, prototypes: Prototypes | None, negative: int | None) -> None:
-        self.id, self._attention = (prototypes.id if prototypes else None, negative), None
+        self.prototypes, self.negative, self._attention = prototypes, negative, None
         if prototypes:
             vectors, background = map(torch.from_numpy, (prototypes.vectors, prototypes.background_or_empty))
             self._attention = TextAttention(vectors, background, prototypes.logit_scale, negative)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zsmil_core.mil.anchored.prior import Prior
-from zsmil_core.mil.metrics import Reals
+from zsmil_core.mil.metrics import Reals, softmax
 from zsmil_core.shared.entries import Ints
 
 
@@ -80,7 +80,7 @@ class _Part:
 
     def line(self, log_odds: Reals, duals: Reals) -> tuple[Reals, Reals]:
         """Return the mean weight [classes, dim] and bias over the hypotheses."""
-        prior, belief = self.prior, np.exp(log_odds - np.logaddexp.reduce(log_odds))
+        prior, belief = self.prior, softmax(log_odds)
         weight = (
             belief @ prior.trust * prior.text.T + np.tensordot(belief * prior.correction, duals, 1).T @ self._features
         )

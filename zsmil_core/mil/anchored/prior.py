@@ -13,7 +13,7 @@ import numpy as np
 from zsmil_core.mil.anchored.pooling import Population
 from zsmil_core.mil.metrics import Reals
 
-POOLING_ODDS = 0.15, 0.6, 0.25
+_POOLING_ODDS = 0.15, 0.6, 0.25
 _TRUSTS = 0.1, 0.3, 0.5, 0.7, 0.85, 0.95
 """The correlation of the text score with the label."""
 _SHARES = 0.02, 0.1, 0.2, 0.35, 0.5, 0.75
@@ -51,7 +51,7 @@ def priors_for(population: Population, text: Reals | None, classes: int) -> list
     spreads, axes = np.linalg.eigh(population.within)
     emphasis = axes * (spreads.clip(0) / max(spreads.mean(), 1e-12) + 0.1) ** 0.25 @ axes.T
     poolings = population.slides.transpose(1, 0, 2)
-    odds = POOLING_ODDS if len(poolings) > 1 else (1.0,)
+    odds = _POOLING_ODDS if len(poolings) > 1 else (1.0,)
     contrasts = np.zeros((len(emphasis), classes)) if text is None else (text - text.mean(0)).T
     return [_prior(slides, contrasts, emphasis, chance) for slides, chance in zip(poolings, odds, strict=True)]
 
@@ -70,10 +70,8 @@ def _prior(slides: Reals, contrasts: Reals, emphasis: Reals, chance: float) -> P
 
     # Two guesses at the offset. The cohort's mean is one; where a class is rare, it shows as a tail in the scores.
     skew = ((centred @ text) ** 3).mean(0).clip(-1, 1) * len(slides) / (len(slides) + 40)
-    by_cohort, cohort_variance = (
-        -0.5 * (1 - noise)[:, None] * skew,
-        (imbalance**2 + 1 / len(slides)) * (1 - noise) ** 2,
-    )
+    by_cohort = -0.5 * (1 - noise)[:, None] * skew
+    cohort_variance = (imbalance**2 + 1 / len(slides)) * (1 - noise) ** 2
     # The threshold that the prompts imply is the other.
     by_text = np.outer(trust, centre @ contrasts / _size(centred @ contrasts))
     text_variance = (np.maximum(trust, 1e-3) * error) ** 2

@@ -13,7 +13,7 @@ from zsmil_core.shared.prediction import Scores
 
 LEVELS = 41
 """0 is no tile; 1 to 41 run from one end of a layer's scale to the other."""
-EVIDENCE_REACH = 3.0
+_EVIDENCE_REACH = 3.0
 _FINER = 4
 
 
@@ -29,7 +29,7 @@ def grid_of(corners: Ints, side: int, scores: Scores, most_cells: int) -> dict[s
     (columns, rows), reach = np.ceil(span / cell).astype(int), max(1, round(side / cell))
     first = ((corners - origin + min(side, cell) / 2) // cell).astype(np.int64)
     # Evidence is scaled by how many tiles share the call, which makes it a logit whatever the lesion's size.
-    evidence = scores.tile_scores / (scores.attention @ scores.attention) / EVIDENCE_REACH
+    evidence = scores.tile_scores / (scores.attention @ scores.attention) / _EVIDENCE_REACH
     values = np.column_stack([scores.heat, scores.attention / scores.attention.max(), evidence]).clip(-1, 1).T
     layers = np.zeros((len(values), rows * columns), np.uint8)
     for right, down in product(range(reach), repeat=2):

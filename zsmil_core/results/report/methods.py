@@ -1,6 +1,7 @@
 """The report's methods paragraph."""
 
 from importlib.metadata import version
+from pathlib import PureWindowsPath
 
 from zsmil_core.encoders.catalogue import row_of
 from zsmil_core.results.wording import describe_head
@@ -32,10 +33,8 @@ def methods_text(info: HeadInfo, head_id: str, *, sampled: int) -> str:
         row = row_of(embedding.encoder)
         name = str(embedding)
         if embedding.encoder.startswith("local-dir:"):  # a report is passed on, and the path says whose disk it was
-            name = name.replace(
-                embedding.encoder,
-                f"the model in the folder {embedding.encoder.replace(chr(92), '/').rpartition('/')[2]}",
-            )
+            folder = PureWindowsPath(embedding.encoder.removeprefix("local-dir:")).name  # it parts at either slash
+            name = name.replace(embedding.encoder, f"the model in the folder {folder}")
         encoder = f"Tiles were encoded with {name}, frozen. Its licence: {row.licence if row else 'see its source'}."
     settings = f" Only each class's {info.top_k} best tiles counted." if info.top_k else ""
     if recipe := info.recipe:

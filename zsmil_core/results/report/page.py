@@ -8,6 +8,7 @@ import msgspec
 
 OPENING = b"<!doctype html>\n<!-- zsmil -->\n"
 _HERE = Path(__file__).parent
+_SCRIPTS = {"report": ("common.js", "viewer.js", "report.js"), "gallery": ("common.js", "gallery.js")}
 
 
 def data_block(name: str, value: object) -> bytes:
@@ -27,6 +28,3 @@ def page_ends(name: str) -> tuple[bytes, bytes]:
         f"{(_HERE / f'{name}.html').read_text('utf-8')}"
     )
     return OPENING + before.encode(), f"<script>{script}</script></body></html>\n".encode()
-
-
-_SCRIPTS = {"report": ("common.js", "viewer.js", "report.js"), "gallery": ("common.js", "gallery.js")}

@@ -18,7 +18,7 @@ from zsmil_core.shared.entries import Bag, Entry, Failure
 from zsmil_core.shared.prediction import Predictor, Result, Scores
 from zsmil_core.shared.provenance import Origin
 
-MOST_PICTURED = 2500
+_MOST_PICTURED = 2500
 """In a larger cohort, only this many of the slides to review have pictures."""
 _SMALL_COHORT = 150
 
@@ -37,7 +37,7 @@ class Report:
         """Return what `add` takes. Several threads may call at once."""
         from zsmil_core.results.report.slide import slide_view
 
-        if len(self._entries) > MOST_PICTURED and not result.needs_review:
+        if len(self._entries) > _MOST_PICTURED and not result.needs_review:
             return None
         return slide_view(entry, bag, selection, scores, self._head.info.negative, self._pictures, self._shown)
 
@@ -46,7 +46,7 @@ class Report:
             self._notes[entry.id] = bag.origin.scan.warnings
 
     def add(self, entry: Entry, view: object) -> None:
-        if view and len(self._blocks) < MOST_PICTURED:
+        if view and len(self._blocks) < _MOST_PICTURED:
             number = self._blocks[entry.id] = len(self._blocks)
             self._spool.write(data_block(f"slide-{number}", view))
 
@@ -56,29 +56,20 @@ class Report:
         """`earlier` are the calls that these replace."""
         info = self._head.info
         left_out = [(slide.label, slide.held_out) for slide in info.training if slide.held_out]
+        tables = {"Training slides, each left out": left_out, "Labelled slides new to the head": list(score.pairs)}
+        sampled = sum(isinstance(one, Result) and bool(one.sampled_from) for one in outcomes.values())
         summary = {
             "task": info.task,
             "classes": info.classes,
             "head": describe_head(info),
             "trust": [*describe_trust(info), *describe_score(score)],
-            "confusions": [
-                _confusion(title, pairs, info.classes)
-                for title, pairs in (
-                    ("Training slides, each left out", left_out),
-                    ("Labelled slides new to the head", score.pairs),
-                )
-                if pairs
-            ],
+            "confusions": [_confusion(title, pairs, info.classes) for title, pairs in tables.items() if pairs],
             "colours": describe_colours(info),
             "stops": BLUE_TO_RED.tolist(),
             "levels": LEVELS,
             "hasEarlier": earlier is not None,
             "rows": [self._row(entry, outcomes[entry.id], earlier or {}) for entry in self._entries],
-            "methods": methods_text(
-                info,
-                self._head.id,
-                sampled=sum(isinstance(o, Result) and bool(o.sampled_from) for o in outcomes.values()),
-            ),
+            "methods": methods_text(info, self._head.id, sampled=sampled),
             "prompts": {name: prompts for name, prompts in info.prompts.items() if prompts},
             "background": info.background,
         }
@@ -99,7 +90,6 @@ class Report:
             "call": outcome.prediction,
             "p": [round(p, 4) for p in outcome.probabilities.values()],
             "trained": outcome.trained_on,
-            "possible": outcome.possible,
             "doubts": outcome.doubts,
             "tiles": outcome.tiles,
             "sampledFrom": outcome.sampled_from,

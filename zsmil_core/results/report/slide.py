@@ -13,7 +13,7 @@ from zsmil_core.shared.names import name_key
 from zsmil_core.shared.prediction import Scores
 from zsmil_core.shared.provenance import Box, Scan
 
-HOT = 0.5
+_HOT = 0.5
 
 
 def slide_view(
@@ -34,7 +34,6 @@ def slide_view(
         "thumbnail": thumbnail,
         "placing": placing,
         "mpp": bag.origin.mpp,
-        "side": side,
         "grid": grid_of(corners, side, scores, pictures.thumbnail_px // 3),
         "tiles": [
             {"at": corners[row].tolist(), "share": round(float(evidence[row]) / total, 6), "picture": picture}
@@ -73,7 +72,7 @@ def _outlines(
         return None
     drawn = shapely.union_all(shapes)
     shapely.prepare(drawn)
-    inside, hot = shapely.intersects_xy(drawn, *centres.T), scores.heat >= HOT
+    inside, hot = shapely.intersects_xy(drawn, *centres.T), scores.heat >= _HOT
     rings = shapely.get_rings(shapely.get_parts(shapely.simplify(drawn, tolerance)))
     return {
         "rings": [shapely.get_coordinates(ring).round().astype(int).tolist() for ring in rings],
