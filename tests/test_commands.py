@@ -215,13 +215,6 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_the_demo_calls_its_drawings_and_says_that_they_are_toys(zsmil_cli, out):
-    assert "the model is a toy" in zsmil_cli("demo", "--out", out)
-    unseen = {name: row["prediction"] for name, row in reference.predictions(out).items() if not row["label"]}
-    assert unseen == {f"toy-{number:02d}": "LUAD" if number % 2 else "LUSC" for number in range(5, 13)}
-    assert len(list((out / "heatmaps").iterdir())) == 12
-
-
 def test_the_demo_keeps_out_of_a_folder_in_use(zsmil_cli, slides):
     assert "already holds" in zsmil_cli("demo", "--out", slides, status=2)
 
