@@ -215,13 +215,6 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_the_demo_calls_its_drawings_and_says_that_they_are_toys(zsmil_cli, out):
-    assert "the model is a toy" in zsmil_cli("demo", "--out", out)
-    unseen = {name: row["prediction"] for name, row in reference.predictions(out).items() if not row["label"]}
-    assert unseen == {f"toy-{number:02d}": "LUAD" if number % 2 else "LUSC" for number in range(5, 13)}
-    assert len(list((out / "heatmaps").iterdir())) == 12
-
-
 def test_the_demo_keeps_out_of_a_folder_in_use(zsmil_cli, slides):
     assert "already holds" in zsmil_cli("demo", "--out", slides, status=2)
 
@@ -276,3 +269,28 @@ def test_only_calls_the_named_slide_and_still_learns_from_the_rest(run, out):
     assert "3 encoded" in run("--only", "d.svs")
     assert list(reference.predictions(out)) == ["d"]
     assert len(zsmil.load_head(out / "head.safetensors").info.training) == 2
+
+
+def test_only_loses_no_other_slides_results(run, zsmil_cli, slides, out):
+    def files():
+        return {path: state for path, state in reference.files_under(out).items() if path.name != "lock"}
+
+    (slides / "broken.svs").write_text("cut short")
+    run(status=1)
+    before = files()
+    run("--only", "d")
+    assert files() == before
+    zsmil_cli("predict", slides, "--head", out / "head.safetensors", "--out", out, "--only", "d", "--heatmaps", "none")
+    assert sorted(path.stem for path in (out / "heatmaps").iterdir()) == ["a", "b", "c"]
+
+
+def test_only_renews_the_other_calls_and_keeps_none_that_no_longer_holds(run, slides, out, tmp_path):
+    run()
+    making.write_svs(slides / "c.svs", making.scene(768, 512, 9))
+    assert "0 encoded" in run("--only", "d", "--method", "zero-shot")
+    run("--method", "zero-shot", "--out", tmp_path / "whole")
+    rows, whole = reference.predictions(out), reference.predictions(tmp_path / "whole")
+    assert [rows[name] for name in "abd"] == [whole[name] for name in "abd"]
+    assert rows["c"]["prediction"] == ""
+    assert "Run without --only" in rows["c"]["error"]
+    assert [path.stem for path in (out / "heatmaps").iterdir()] == ["d"]

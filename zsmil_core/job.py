@@ -1,10 +1,10 @@
 """One command's work in one folder."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from zsmil_core.cohort.shards import Shard
 from zsmil_core.features.choosing import FeatureOptions, Needs, choose_supply
@@ -62,11 +62,6 @@ class Summary:
     found: "Found | None" = None
 
 
-def check_known(given: Mapping[str, object], options: Any) -> None:
-    if unknown := given.keys() - options.__optional_keys__:
-        raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}")
-
-
 @contextmanager
 def start_job(
     cohort: Cohort,
@@ -116,6 +111,7 @@ class Job:
         self.out, self.supply, self._supplied = out, supply, Supplied()
         self.device, self.workers = options.get("device", "auto"), options.get("workers")
         self.on_event = options.get("on_event", log_event)
+        self._last_errors = out.last_errors()  # new features or a new head will withdraw that file
 
     def prototypes(self, lesson: Lesson) -> Prototypes | None:
         return choose_start(lesson, self.supply, self.out.cache / "prompts", self.on_event)
@@ -127,13 +123,13 @@ class Job:
         from zsmil_core.mil.fitting import fit_head
 
         examples, failures = gather_examples(self.usable(lesson.labelled), self.supply, self.on_event)
-        self._supplied.failures += failures
+        self.failures.extend(failures)
         chosen = how_chosen(self.out.suggested)
         examples = [
             replace(one, record=replace(one.record, chosen=chosen.get(one.record.slide_id))) for one in examples
         ]
         taught = {example.record.label for example in examples}
-        lesson.check_taught(taught, self._supplied.failures, self.on_event, has_text=prototypes is not None)
+        lesson.check_taught(taught, self.failures, self.on_event, has_text=prototypes is not None)
         return fit_head(
             lesson,
             prototypes,
@@ -155,7 +151,7 @@ class Job:
             try:
                 yield entry, making.result()
             except SlideError as error:
-                self._supplied.failures.append(Failure(entry.id, str(error)))
+                self.failures.append(Failure(entry.id, str(error)))
             self.on_event(Progress(stage, number, len(usable), "slides"))
 
     def call(
@@ -166,18 +162,28 @@ class Job:
         heatmaps: Heatmaps,
         sinks: Sequence[Sink],
     ) -> Summary:
-        earlier = self._supplied.failures
+        """Call the `wanted` entries. Others that the folder has a row for keep one, from their stored features."""
+        asked = {entry.id for entry in wanted}
+        kept = {entry.id: entry for entry in entries if entry.id in self._last_errors and entry.id not in asked}
+        stale = "has no features that still hold. Run without --only."
+        unusable = [
+            Failure(name, self._last_errors[name] or entry.fault or f"{entry.title} {stale}")
+            for name, entry in kept.items()
+            if entry.fault or not self.supply.has(entry)
+        ]
         outcomes, score = call_entries(
-            wanted,
-            earlier,
+            [entry for entry in entries if entry.id in asked or entry.id in kept],
+            [*unusable, *self.failures],
             self.supply,
             head,
             self.out,
+            kept=kept,
             heatmaps=heatmaps,
             sinks=sinks,
             on_event=self.on_event,
         )
-        self._supplied.failures = list(dict.fromkeys([*earlier, *(o for o in outcomes if isinstance(o, Failure))]))
+        outcomes = [outcome for outcome in outcomes if outcome.slide_id in asked]
+        self.failures.extend([one for one in outcomes if isinstance(one, Failure) and one not in self.failures])
         results = tuple(outcome for outcome in outcomes if isinstance(outcome, Result))
         return replace(self.summary(entries, head), results=results, score=score)
 
@@ -192,5 +198,5 @@ class Job:
         return Summary(self.out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
 
     def usable(self, entries: Sequence[Entry]) -> list[Entry]:
-        failed = {failure.slide_id for failure in self._supplied.failures}
+        failed = {failure.slide_id for failure in self.failures}
         return [entry for entry in entries if entry.id not in failed]
