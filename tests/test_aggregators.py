@@ -51,6 +51,18 @@ def test_probabilities_and_gradients_equal_the_equations(aggregator, tiles):
         assert torch.allclose(got, theirs, atol=1e-5, rtol=1e-5)
 
 
+def test_training_on_a_large_bag_follows_the_exact_gradients():
+    head, bag = head_of("abmil"), torch.from_numpy(vectors(2000))
+    twin = plain_twin(head, "abmil")
+    head.train().aggregator.dropout.p = 0
+    ours, exact = (
+        torch.autograd.grad(logits[0], list(model.parameters()))
+        for logits, model in ((head.pooled_logits(bag), head), (twin(bag), twin))
+    )
+    for got, wanted in zip(ours, exact, strict=True):
+        assert wanted.ndim == 1 or (got - wanted).norm() < 0.02 * wanted.norm()
+
+
 @pytest.mark.parametrize(("classes", "tiles", "dim"), [(2, 1, 12), (7, 3, 4), (2, 100_000, 16)])
 @pytest.mark.parametrize("aggregator", AGGREGATORS)
 def test_any_number_of_classes_and_tiles(aggregator, classes, tiles, dim):

@@ -3,6 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from zsmil_core.encoders.cpu_kernels import HAS_BFLOAT16
+
+_LARGE_BAG = 500
+
 
 class Pooling(nn.Module):
     """`forward` returns the pooled vector [dim], each tile's weight [tiles], and vectors that it is the mean of."""
@@ -46,8 +50,18 @@ class GatedAttention(Pooling):
         self.score = nn.Linear(hidden, 1)
 
     def forward(self, tiles: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        scores = self.score(self.dropout(self.content(tiles) * self.gate(tiles)))[:, 0]
+        attention = self._scores(tiles).softmax(0)
+        return attention @ tiles, attention, tiles
+
+    def pool(self, tiles: Tensor) -> Tensor:
+        """A CPU trains on large bags in bfloat16, whose rounding is far below the noise of dropout."""
+        in_half = self.training and tiles.is_cpu and HAS_BFLOAT16 and len(tiles) >= _LARGE_BAG
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_half):
+            scores = self._scores(tiles).to(tiles.dtype)
         if self.training:  # rows of zeros pad the bags of a batch to one length
             scores = scores.masked_fill(~tiles.any(-1), -torch.inf)
-        attention = scores.softmax(0)
-        return attention @ tiles, attention, tiles
+        return scores.softmax(0) @ tiles
+
+    def _scores(self, tiles: Tensor) -> Tensor:
+        scores: Tensor = self.score(self.dropout(self.content(tiles) * self.gate(tiles)))
+        return scores[:, 0]
