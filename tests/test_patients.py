@@ -71,6 +71,15 @@ def test_a_barcode_labels_the_slides_that_it_covers(read, rows, labels):
     assert [(entries[one].label, entries[one].inherited) for one in TCGA] == [(label, False) for label in labels]
 
 
+def test_cptac_slides_take_no_label_from_their_patient(read):
+    tumour, normal = slides = "C3L-00422-23", "C3L-00422-24"
+    with pytest.raises(RefusedError, match="include normal tissue"):
+        read(slides, "case_id,label\nC3L-00422,LUAD\n")
+    entries, _ = read(slides, f"slide_id,case_id,label\n{tumour},C3L-00422,LUAD\n")
+    assert (entries[tumour].label, entries[normal].label) == ("LUAD", None)
+    assert len(read(slides, "case_id,split\nC3L-00422,test\n", where="split=test")[0]) == 2
+
+
 def test_a_patients_slides_are_found_by_name_or_folder(read):
     slides = "P1", "p1_b", "P10-a", "P11 a", "P2/scan"
     entries, said = read(slides, ",patient,group\n0,P1,case\n1,P10,control\n2,P2,case\n3,P3,case\n")
@@ -120,7 +129,7 @@ def test_rows_that_differ_keep_both_cells(read):
         ("gdc_clinical_lusc.tsv", "case_submitter_id", "-01Z-00-DX1", "ajcc_pathologic_stage", {"Stage IB": 18}),
         ("cbioportal_sarc_clinical_sample.txt", "SAMPLE_ID", "Z-00-DX1", None, {"LMS": 53, "DDLS": 29, "SYNS": 4}),
         ("tcga_gi_liu.xlsx", "TCGA Participant Barcode", "-01Z-00-DX1", "MSI Status", {"MSS": 131, "MSI-H": 30}),
-        ("cptac_clini.xlsx", "Sample ID", "-21", "Study ID", {"brain_cptac_2020": 36, "paad_cptac_2021": 22}),
+        ("cptac_clini.xlsx", "Sample ID", "_tumor", "Study ID", {"brain_cptac_2020": 36, "paad_cptac_2021": 22}),
     ],
 )
 def test_published_sheets_with_no_slide_ids(read, shared, name, ids, ending, column, counts):

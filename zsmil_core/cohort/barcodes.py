@@ -13,6 +13,7 @@ _BARCODE = re.compile(
     r"(?<![a-z0-9])tcga[-._][a-z0-9]{2}[-._][a-z0-9]{4}(?:[-._](?P<sample>\d\d)[a-z]?"
     r"(?:[-._]\d\d(?:[-._][a-z]{2}[a-z0-9]|[a-z](?:[-._]\w{4}[-._]\d\d)?)?)?)?(?![a-z0-9])"
 )
+_CPTAC = re.compile(r"(?<![a-z0-9])c3[ln]-\d{5}-\d\d(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ def barcode_in(name: str, *, at_end: bool = False) -> Barcode | None:
 
 def barcode_of(entry: Entry) -> Barcode | None:
     return barcode_in(entry.id) or barcode_in(entry.name or "")
+
+
+def is_cptac_slide(entry: Entry) -> bool:
+    """A third of CPTAC's lung slides are normal tissue, and no number, such as the 24 of `C3L-00422-24`, says which."""
+    return any(_CPTAC.search(name_key(name)) for name in (entry.id, entry.title))
 
 
 def with_patients_and_sites(entries: Sequence[Entry]) -> tuple[Entry, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import astuple, replace
 from pathlib import Path
 
-from zsmil_core.cohort.barcodes import barcode_of
+from zsmil_core.cohort.barcodes import barcode_of, is_cptac_slide
 from zsmil_core.cohort.columns import SPLITS, USUAL, Columns, find_columns, id_names, named, slide_columns
 from zsmil_core.cohort.matching import Match, match_rows, why_unmatched
 from zsmil_core.cohort.tables import Table, read_tables
@@ -88,7 +88,14 @@ def _with_rows(entry: Entry, match: Match, columns: Columns) -> Entry:
     if _is_normal(entry):
         columns = replace(columns, label=None)
     described = _described(entry, match.table, match.rows[entry.id], columns)
-    return replace(described, inherited=is_missing(entry.label) and not is_missing(described.label))
+    inherited = is_missing(entry.label) and not is_missing(described.label)
+    if inherited and is_cptac_slide(entry):
+        raise RefusedError(
+            f"{match.table.name} labels patients, but CPTAC's slides, such as {entry.id}, include normal tissue, and "
+            "their names do not say which. Give a sheet with a row for each slide; the Specimen_Type column of TCIA's "
+            "slide table tells tumour from normal."
+        )
+    return replace(described, inherited=inherited)
 
 
 def _is_normal(entry: Entry) -> bool:
