@@ -130,7 +130,7 @@ def test_pictures_are_slides_only_among_themselves():
     pictures = [Path("x/a.b.PNG"), Path("c.jpeg")]
     assert picture_slides([*pictures, Path("labels.csv")]) == pictures
     assert [slide_id(path.name, pictures=True) for path in pictures] == ["a.b", "c"]
-    for other in ("y/a.svs", "a.vsi", "h5_files/a.h5", "a.pt", "a.zarr/tables/0"):
+    for other in ("y/a.svs", "a.vsi", "h5_files/a.h5", "a.hdf5", "a.pt", "a.zarr/tables/0"):
         assert picture_slides([*pictures, Path(other)]) == []
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zsmil_core.features.foreign.hdf5 import kind_of
 from zsmil_core.shared.entries import Entry, FeatureFile, Location
-from zsmil_core.slides.formats import slide_id
+from zsmil_core.slides.formats import HDF5, slide_id
 
 
 def is_store(path: Location) -> bool:
@@ -15,7 +15,7 @@ def is_store(path: Location) -> bool:
 def feature_entries(files: Sequence[Path]) -> tuple[list[Entry], list[Path]]:
     """Return an entry for each bag, and the HDF5 files that hold neither features nor tile positions."""
     files = [file for file in files if not file.parent.name.startswith("slide_features_")]
-    kinds = {file: kind_of(file) for file in files if file.suffix.lower() in (".h5", ".hdf5")}
+    kinds = {file: kind_of(file) for file in files if file.suffix.lower() in HDF5}
     patches = {file.stem.removesuffix("_patches"): file for file, kind in kinds.items() if kind == "patches"}
     bags = [file for file, kind in kinds.items() if kind == "bag"]
     # CLAM saves each bag twice, side by side or in h5_files/ and pt_files/. Only the HDF5 file has positions.

@@ -8,9 +8,10 @@ from zsmil_core.shared.entries import Entry
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import some_of
 from zsmil_core.shared.names import name_key
-from zsmil_core.slides.formats import slide_id
+from zsmil_core.slides.formats import FEATURES, slide_id
 
-_FEATURES = re.compile(r"\.(h5|hdf5|pt|pth|npy|npz|zarr)$")
+_FEATURES = re.compile(f"({'|'.join(map(re.escape, (*FEATURES, '.pth', '.npy', '.npz')))})$")
+"""A sheet may also list the feature files of a tool that zsmil does not read."""
 
 Folder = tuple[int, str]
 """A folder on a file's path: how far above the file it is, and its name."""

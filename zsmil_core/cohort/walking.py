@@ -9,12 +9,12 @@ from zsmil_core.shared.entries import Entry, Location
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
 from zsmil_core.shared.files import CACHE
-from zsmil_core.slides.formats import data_folder, is_dicom, is_hidden, is_picture
+from zsmil_core.slides.formats import HDF5, data_folder, is_dicom, is_hidden, is_picture
 
 _OUR_FOLDERS = "features", "heatmaps", "history", "search", "evaluation"
 _SIDE_FILES = (
     *(".csv", ".tsv", ".xls", ".xlsx", ".txt", ".md", ".log", ".pdf", ".html", ".xml", ".json", ".geojson", ".yaml"),
-    *(".ini", ".db", ".ndpa", ".qpdata", ".npz", ".h5", ".pt", ".safetensors", ".onnx"),
+    *(".ini", ".db", ".ndpa", ".qpdata", ".npz", *HDF5, ".pt", ".safetensors", ".onnx"),
 )
 """What lies beside slides, and nobody takes for one."""
 

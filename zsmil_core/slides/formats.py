@@ -14,7 +14,8 @@ REMOTE = (".ome.tiff", ".ome.tif", ".ome.btf", ".tiff", ".tif", ".btf", ".qptiff
 
 EXTENSIONS = (*REMOTE, ".scn", ".bif", ".mrxs", ".svslide", ".dcm", *UNSUPPORTED)
 PICTURES = (".png", ".jpg", ".jpeg")
-_FEATURES = (".h5", ".pt", ".zarr")
+HDF5 = (".h5", ".hdf5")
+FEATURES = (*HDF5, ".pt", ".zarr")
 
 
 def slide_id(name: str, *, pictures: bool = False) -> str | None:
@@ -26,7 +27,7 @@ def slide_id(name: str, *, pictures: bool = False) -> str | None:
 def picture_slides(files: Sequence[Location]) -> list[Location]:
     """Return the PNG and JPEG files that are slides. Beside other slides or features, they are only thumbnails."""
     for file in files:
-        if slide_id(file.name) or file.suffix.lower() in _FEATURES or ".zarr/" in file.as_posix().lower():
+        if slide_id(file.name) or file.suffix.lower() in FEATURES or ".zarr/" in file.as_posix().lower():
             return []
     return list(filter(is_picture, files))
 
