@@ -6,28 +6,28 @@ from typing import Any
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.provenance import Box
 from zsmil_core.shared.view import View
-from zsmil_core.slides.pixel_size import is_believable, parse_mpp, square_mpp
+from zsmil_core.slides.pixel_size import StatedMpp, is_believable, parse_mpp
 
 _QUARTER_TURNS = {"ROTATE_NONE": 0, "ROTATE_90": 1, "ROTATE_180": 2, "ROTATE_270": 3}
 _WAY_OUT = "Add the slide to the project as it is, or export this image as OME-TIFF and add that."
 
 
 @dataclass(frozen=True)
-class Built:
+class ImageSource:
     uri: str
     series: int
     view: View
-    mpp: float | None = None
-    """The pixel size that QuPath shows, which the user may have set."""
+    mpp: StatedMpp = None
+    """The pixel size that QuPath shows, which the user may have set, along the file's own x and y."""
 
 
-def read_builder(builder: dict[str, Any]) -> Built:
+def read_builder(builder: dict[str, Any]) -> ImageSource:
     """Raises `SlideError` for an image whose coordinates cannot be mapped to its file's."""
     try:
         built, metadata = _unwrap(builder), builder.get("metadata", {})
         if metadata.get("sizeZ", 1) > 1 or metadata.get("sizeT", 1) > 1:
             raise SlideError("it has several z-slices or time points. Export the one that is in focus, and add that.")
-        return replace(built, mpp=_mpp(metadata.get("pixelCalibration")))
+        return replace(built, mpp=_mpp(metadata.get("pixelCalibration") or {}, built.view))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise SlideError(f"its record in the project is not understood ({cause_of(error)}). {_WAY_OUT}") from error
 
@@ -37,7 +37,7 @@ def innermost_uri(builder: dict[str, Any]) -> str:
     return innermost_uri(inner) if isinstance(inner, dict) else str(builder.get("uri", ""))
 
 
-def _unwrap(builder: dict[str, Any]) -> Built:
+def _unwrap(builder: dict[str, Any]) -> ImageSource:
     kind = builder["builderType"]
     if kind == "uri":
         return _opened(builder)
@@ -56,7 +56,7 @@ def _unwrap(builder: dict[str, Any]) -> Built:
     return replace(inner, view=view)
 
 
-def _opened(builder: dict[str, Any]) -> Built:
+def _opened(builder: dict[str, Any]) -> ImageSource:
     args, series, size = list(builder.get("args", ())), 0, _size(builder)
     if "--series" in args:
         at = args.index("--series")
@@ -67,7 +67,7 @@ def _opened(builder: dict[str, Any]) -> Built:
     from_bounds = "--no-crop" not in args if builder["providerClassName"].endswith("OpenslideServerBuilder") else None
     if size is None and from_bounds is None:
         raise ValueError("its size is not recorded")
-    return Built(builder["uri"], series, View(from_bounds, opened=size, size=size))
+    return ImageSource(builder["uri"], series, View(from_bounds, opened=size, size=size))
 
 
 def _size(builder: dict[str, Any]) -> tuple[int, int] | None:
@@ -75,9 +75,9 @@ def _size(builder: dict[str, Any]) -> tuple[int, int] | None:
     return (int(metadata["width"]), int(metadata["height"])) if metadata else None
 
 
-def _mpp(calibration: dict[str, Any] | None) -> float | None:
-    sides = [(calibration or {}).get(key, {}) for key in ("pixelWidth", "pixelHeight")]
-    size = parse_mpp(*(side.get("value") if side.get("unit") in ("µm", "\u03bcm") else None for side in sides))
-    if size is None or not is_believable(size):
-        return None
-    return square_mpp(size, "Check its pixel size in QuPath.")
+def _mpp(calibration: dict[str, Any], view: View) -> StatedMpp:
+    sides = [calibration.get(key, {}) for key in ("pixelWidth", "pixelHeight")]
+    x, y = (side.get("value") if side.get("unit") in ("µm", "\u03bcm") else None for side in sides)
+    is_on_its_side = view.matrix[0][0] == 0
+    size = parse_mpp(y, x) if is_on_its_side else parse_mpp(x, y)
+    return size if is_believable(size) else None

@@ -1,5 +1,6 @@
 """Reading a project, which needs no QuPath."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ import tifffile
 import zsmil_core as zsmil
 from qupath_plugin import Project
 from tests import making, reference
-from tests.qupath.helpers import editing, project_files
+from tests.qupath.helpers import editing, groovy, project_files
 
 
 def entries(project, slides=None, **options):
@@ -24,10 +25,10 @@ def test_labels_patients_sites_and_the_users_pixel_size(project):
     with editing(project) as images:
         images[0]["metadata"] |= {"Site": "05", "zsmil: nsclc: call": "LUAD"}
     assert [(e.id, e.label, e.patient, e.site, e.source.mpp) for e in entries(project)] == [
-        ("tumor_01", "tumor", "P01", "05", 0.5),
-        ("normal 02 é", "normal", "P02", None, 0.5),  # the file says 0.25
-        ("bounds_03", "tumor", "P03", None, 0.5),
-        ("unlabelled_04", None, None, None, 0.5),
+        ("tumor_01", "tumor", "P01", "05", (0.5, 0.5)),
+        ("normal 02 é", "normal", "P02", None, (0.5, 0.5)),  # the file says 0.25
+        ("bounds_03", "tumor", "P03", None, (0.5, 0.5)),
+        ("unlabelled_04", None, None, None, (0.5, 0.5)),
     ]
     assert [e.label for e in entries(project, label_column="split", where="label=tumor")] == ["train", None]
     with pytest.raises(zsmil.RefusedError, match="has only"):
@@ -97,6 +98,25 @@ def test_bio_formats_series_of_one_file(run, project, samples):
     for name, corners in {"two (image 3)": [[0, 0], [256, 0]], "two (image 4)": [[256, 512], [256, 768]]}.items():
         tiles = reference.heatmap(project / "zsmil", name)
         assert np.array_equal([tile["geometry"]["coordinates"][0][0] for tile in tiles], corners)
+
+
+@pytest.mark.parametrize("rotation", ["NONE", "90", "180"])
+def test_oblong_pixels_give_the_features_of_the_file_alone(qupath, project, samples, encoder, tmp_path, rotation):
+    path = samples / "slides" / "oblong.tif"
+    sizes = {"resolution": (20_000, 40_000), "resolutionunit": "centimeter"}
+    tifffile.imwrite(path, making.scene(768, 1024), tile=(256, 256), metadata=None, **sizes)
+    code = f"""
+        import qupath.lib.images.servers.*
+        def server = new qupath.lib.images.servers.openslide.OpenslideServerBuilder().buildServer(new URI(uri))
+        new TransformedServerBuilder(server).rotate(RotatedImageServer.Rotation.ROTATE_{rotation}).build().builder
+    """
+    with editing(project) as images:
+        builder = json.loads(str(qupath.gson.toJson(groovy(qupath, code, uri=path.as_uri()))))
+        images[:] = [images[3] | {"serverBuilder": builder}]
+    cohort = zsmil.read_cohort(Project(project, use_qupath=False).cohort())
+    assert zsmil.encode(cohort, encoder=encoder, out=tmp_path / "out").encoded == 1
+    assert zsmil.read_bag(tmp_path / "out" / "features" / "oblong.h5").origin.scan.aspect == 0.5
+    assert zsmil.encode(zsmil.read_cohort(path), out=tmp_path / "out").reused == 1
 
 
 def test_a_dry_run_tells_all_and_writes_nothing(zsmil_cli, project, samples, tmp_path):

@@ -28,8 +28,8 @@ class Slide:
     """A slide file, or a folder of DICOM files, with what the user says of its pixel size."""
 
     path: Location
-    mpp: float | None = None
-    """Overrides the file's own pixel size."""
+    mpp: float | tuple[float, float] | None = None
+    """Overrides the file's own pixel size: one for both axes, or in x and y."""
     fallback_mpp: float | None = None
     """Used when the file states none, or an impossible one."""
     series: int | None = None

@@ -28,33 +28,26 @@ def parse_mpp(x: object, y: object) -> StatedMpp:
     return stated if all(0 < value < math.inf for value in stated) else None
 
 
-def is_square(size: tuple[float, float]) -> bool:
-    return math.isclose(*size, rel_tol=0.02)
-
-
-def square_mpp(size: tuple[float, float], way_out: str) -> float:
-    """Return the one pixel size of x and y. Raises `SlideError` if they differ."""
-    if not is_square(size):
-        raise SlideError(f"its pixels are not square ({size[0]:.4g} × {size[1]:.4g} µm). {way_out}")
-    return sum(size) / 2
-
-
 def mpp_of(slide: Slide, stated: StatedMpp) -> float:
     """Return the pixel size that the grid of tiles is laid out by: of an oblong pixel, its longer side."""
     size = _size_of(slide, stated)
-    return sum(size) / 2 if is_square(size) else max(size)
+    return sum(size) / 2 if _is_square(size) else max(size)
 
 
 def aspect_of(slide: Slide, stated: StatedMpp) -> float:
     """Return a pixel's height over its width."""
     size = _size_of(slide, stated)
-    return 1.0 if is_square(size) else size[1] / size[0]
+    return 1.0 if _is_square(size) else size[1] / size[0]
+
+
+def _is_square(size: tuple[float, float]) -> bool:
+    return math.isclose(*size, rel_tol=0.02)
 
 
 def _size_of(slide: Slide, stated: StatedMpp) -> tuple[float, float]:
     """Return the user's override, else the file's own pixel size, else the user's fallback."""
     if slide.mpp is not None:
-        return slide.mpp, slide.mpp
+        return slide.mpp if isinstance(slide.mpp, tuple) else (slide.mpp, slide.mpp)
     if stated is not None and is_believable(stated):
         return stated
     if slide.fallback_mpp is not None:
