@@ -9,7 +9,7 @@ import msgspec
 
 from zsmil_core.results.heatmap import PREFIX
 from zsmil_core.shared.errors import RefusedError, ZsmilError, cause_of
-from zsmil_core.shared.files import remove_partials, replacing
+from zsmil_core.shared.files import Stamp, remove_partials, replacing, stamp
 
 _ATTEMPTS = 5
 
@@ -43,11 +43,6 @@ def read_project(path: Path) -> Contents:
     return _read(path)[1]
 
 
-def state_of(path: Path) -> tuple[int, int, int] | None:
-    """Return what changes whenever the file is saved."""
-    return (s.st_ino, s.st_size, s.st_mtime_ns) if path.exists() and (s := path.stat()) else None
-
-
 def until_undisturbed(attempt: Callable[[], bool]) -> bool:
     """Repeat a read-change-replace while others save in between, so that their edit is kept."""
     for _ in range(_ATTEMPTS - 1):
@@ -58,11 +53,11 @@ def until_undisturbed(attempt: Callable[[], bool]) -> bool:
     return attempt()
 
 
-def replace_if_unchanged(path: Path, state: tuple[int, int, int] | None, write: Callable[[Path], object]) -> None:
-    """Replace a file in one step, unless it has changed since `state` was taken."""
+def replace_if_unchanged(path: Path, before: Stamp | None, write: Callable[[Path], object]) -> None:
+    """Replace a file in one step, unless it has changed since its stamp was `before`. None stands for no file."""
 
     def check() -> None:
-        if state_of(path) != state:
+        if (stamp(path) if path.exists() else None) != before:
             raise ChangedMeanwhileError(f"{path} keeps changing. Close the project in QuPath, and run again.")
 
     path = path.resolve()  # a link that the user made stays a link
@@ -76,7 +71,7 @@ def set_our_metadata(path: Path, prefix: str, by_entry: Mapping[int, Mapping[str
     assert prefix.startswith(PREFIX)
 
     def attempt() -> bool:
-        state, (document, _), changed = state_of(path), _read(path), False
+        before, (document, _), changed = stamp(path), _read(path), False
         for image in document.get("images", ()):
             if image["entryID"] in by_entry:
                 old = image.get("metadata", {})
@@ -85,7 +80,7 @@ def set_our_metadata(path: Path, prefix: str, by_entry: Mapping[int, Mapping[str
                     image["metadata"], changed = new, True
         if changed:
             content = json.dumps(document, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
-            replace_if_unchanged(path, state, lambda partial: partial.write_bytes(content))
+            replace_if_unchanged(path, before, lambda partial: partial.write_bytes(content))
         return changed
 
     return until_undisturbed(attempt)

@@ -18,6 +18,8 @@ CACHE = ".zsmil-cache"
 """The folder by which a working folder is known."""
 _PARTIAL_SUFFIX = ".zsmil-partial"
 
+Stamp = tuple[bytes, int, int, int]
+
 
 @contextmanager
 def replacing(
@@ -81,10 +83,11 @@ def digest(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(value))
 
 
-def stamp(path: Path) -> tuple[bytes, int, int, int]:
+def stamp(path: Path) -> Stamp:
     """Return what changes whenever a file does. Raises `OSError`."""
     found = path.stat()
-    return os.fsencode(path.absolute()), found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    changed = found.st_ino if os.name == "nt" else found.st_ctime_ns  # on Windows, ctime is when it was created
+    return os.fsencode(path.resolve()), found.st_size, found.st_mtime_ns, changed
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

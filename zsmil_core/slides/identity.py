@@ -1,11 +1,10 @@
 """Knowing a slide by its content, without reading all of it on every run."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from zsmil_core.shared.entries import Location, Slide
-from zsmil_core.shared.files import digest, fingerprint, write_whole
+from zsmil_core.shared.files import digest, fingerprint, stamp, write_whole
 from zsmil_core.slides.formats import files_of
 from zsmil_core.slides.remote import identity_of
 
@@ -33,8 +32,7 @@ class Fingerprints:
     def _of_files(self, files: list[Path]) -> str:
         if self.folder is None:
             return fingerprint(files)
-        states = [(os.fsencode(file.resolve()), file.stat()) for file in files]
-        memo = self.folder / digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states])
+        memo = self.folder / digest(list(map(stamp, files)))
         if not memo.exists():
             write_whole(memo, fingerprint(files).encode())
-        return memo.read_text()
+        return memo.read_text("ascii")
