@@ -1,7 +1,9 @@
 """Finding a project's slides, also after they have moved."""
 
+import os
 import posixpath
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -33,10 +35,10 @@ class Locator:
         places = [Path(url2pathname(host + parts.path))] if parts.scheme == "file" else []
         if self._old_folder.is_absolute() and recorded.is_absolute():  # project and slides may have moved together
             places.append(self._folder / posixpath.relpath(recorded, self._old_folder))
-        if found := next((place for place in places if place.is_file()), None) or _best(recorded, self._in_project):
+        if found := _first_file(places) or _best(recorded, self._in_project):
             return found
         beside = (self._folder.parent.joinpath(*recorded.parts[-length:]) for length in (2, 1))
-        if found := next((place for place in beside if place.is_file()), None):
+        if found := _first_file(beside):
             return found
         raise SlideError(f"its slide is not at {recorded}, nor beside the project. Give its folder with --slides DIR.")
 
@@ -47,6 +49,11 @@ class Locator:
     @cached_property
     def _in_project(self) -> dict[str, list[Path]]:
         return _by_name(self._folder)
+
+
+def _first_file(places: Iterable[Path]) -> Path | None:
+    """`Path.is_file` raises for another user's folder, or a share that wants a password."""
+    return next(filter(os.path.isfile, places), None)
 
 
 def _by_name(folder: Path) -> dict[str, list[Path]]:

@@ -1,5 +1,6 @@
 """The script in a project's menu: our Groovy sources in one file, with the path of zsmil."""
 
+import json
 import shutil
 import sys
 import sysconfig
@@ -19,7 +20,7 @@ def install_script(project_folder: Path) -> Path:
         raise RefusedError(f"{path} is not zsmil's script. Rename it, and run this again.")
     program = shutil.which("zsmil", path=sysconfig.get_path("scripts")) or Path(sys.argv[0]).absolute()
     # In ASCII, the path survives whatever encoding QuPath reads the script in.
-    literal = "".join(c if c.isascii() and c not in "\\'" else _escaped(c) for c in str(program))
+    literal = json.dumps(str(program))[1:-1].replace("'", "\\'")
     sources = "\n".join((GROOVY / name).read_text(encoding="utf-8") for name in _SOURCES)
     write_whole(path, f"{_FIRST_LINE}{sources}\nZsmilWindow.show('{literal}', {{ println it }})\n".encode())
     return path
@@ -36,10 +37,3 @@ def _path(project_folder: Path) -> Path:
 
 def _is_ours(path: Path) -> bool:
     return path.read_bytes().startswith(_FIRST_LINE.strip().encode())
-
-
-def _escaped(character: str) -> str:
-    if character.isascii():
-        return "\\" + character
-    units = character.encode("utf-16-be").hex()
-    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))

@@ -59,6 +59,7 @@ SAVED = {
     "title and empty rows": "Lung cases,\n\n" + CLEAN.replace("\n", "\n,\n"),
     "spaces and letter case": CLEAN.replace("slide_id,label", " Slide ID , LABEL").replace(",L", " , L"),
     "paths and extensions": CLEAN.replace("007,", "D:\\scans\\007.svs,").replace("\n7,", "\n/x/7.SVS,"),
+    "file URIs": CLEAN.replace("é 1", "file:/D:/My%20scans/%C3%A9%201.svs"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "a repeated row": CLEAN + "7,LUSC\n",
     "a column of row numbers": "#," + CLEAN.strip().replace("\n", "\n1,"),

@@ -2,22 +2,17 @@
 
 import shutil
 import sys
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 from PIL import Image
 
 import zsmil_core as zsmil
 from tests import making, reference
-
-
-def ids(source, **options):
-    return [entry.id for entry in zsmil.read_cohort(source, **options).entries]
-
-
-def touch(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
+from tests.test_cohort import ids, touch
+from zsmil_core.cohort.folders import check_ids
+from zsmil_core.shared.entries import Entry, Slide
+from zsmil_core.shared.files import is_url
 
 
 def test_a_working_folder_hides_its_results_and_none_of_its_slides(encoder, tmp_path):
@@ -77,3 +72,22 @@ def test_an_address_is_never_taken_for_a_local_path(zsmil_cli, slides, tmp_path,
     monkeypatch.chdir(tmp_path)
     assert "SECRET" not in zsmil_cli("encode", slides, option, "s3://key:SECRET@lab/out", status=2)
     assert not (tmp_path / "s3:").exists()
+
+
+def test_a_windows_path_is_no_address():
+    assert not any(map(is_url, [r"C:\x", "c:/x", "C://x", r"\\server\share", r"\\?\C:\x"]))
+    assert all(map(is_url, ["s3://lab/x", PurePosixPath("gs://lab/x"), PureWindowsPath("s3://lab/x")]))
+
+
+def test_a_drives_wastebasket_holds_no_slides(tmp_path):
+    assert ids(touch(tmp_path, "a.svs", "$RECYCLE.BIN/S-1-5/$R4K.svs", "$Recycle.Bin/b.svs", ".Trashes/c.svs")) == ["a"]
+
+
+@pytest.mark.parametrize("name", ["a:b", r"..\a", "aux", "COM1.2"])
+def test_on_windows_an_object_whose_name_no_file_can_have_is_refused(monkeypatch, name):
+    fit, unfit = ([Entry(one, Slide(Path(one)))] for one in ("auxiliary 1.2", name))
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        check_ids(fit)
+        with pytest.raises(zsmil.RefusedError, match="Windows"):
+            check_ids(unfit)

@@ -1,5 +1,6 @@
 """The installed script's logic, run headless in QuPath's own Groovy."""
 
+import shutil
 import time
 
 import psutil
@@ -91,6 +92,21 @@ def test_cancel_stops_zsmil_and_changes_no_image(script, project):
     assert not [
         child for child in psutil.Process().children(recursive=True) if str(project) in " ".join(child.cmdline())
     ]
+
+
+def test_a_windows_path_reaches_groovy_as_it_is(qupath, zsmil_cli, project, monkeypatch):
+    program = r"C:\users\u0041\Zoë O'Neil\\𠮷$x\tools\zsmil.exe"
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: program)
+    zsmil_cli("install-script", project)
+    call = (project / "scripts" / "zsmil.groovy").read_text("utf-8").splitlines()[-1]
+    assert (
+        str(
+            groovy(
+                qupath, f"def ZsmilWindow = [show: {{ path, log -> path }}]\n{call}".replace("ZsmilWindow", "window")
+            )
+        )
+        == program
+    )
 
 
 def test_a_script_of_the_users_is_not_replaced(zsmil_cli, project):

@@ -8,19 +8,16 @@ from zsmil_core.cohort.folders import check_ids, slide_entries
 from zsmil_core.cohort.walking import beside_slides
 from zsmil_core.shared.entries import Cohort
 from zsmil_core.shared.errors import RefusedError
+from zsmil_core.shared.files import is_url as is_url
 from zsmil_core.slides.formats import REMOTE, is_hidden
 from zsmil_core.slides.remote import UnreachableError, storage_of
 
 _CLIENTS = {"s3": "s3fs", "gs": "gcsfs"}
 
 
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and re.match(r"[A-Za-z][\w+.:-]+://", source) is not None
-
-
 def read_bucket(url: str) -> Cohort:
     """Return the slides under an `s3://` or `gs://` address, or the one that it names. Results go to a local folder."""
-    scheme, _, place = url.partition("://")
+    scheme, place = re.split(r":[/\\]+", url, maxsplit=1)
     _check_address(scheme := scheme.lower(), place := place.rstrip("/"))
     from upath import UPath
 

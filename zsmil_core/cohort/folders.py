@@ -1,6 +1,8 @@
 """Slides or feature files in a folder, as entries."""
 
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +18,7 @@ from zsmil_core.slides.formats import EXTENSIONS, is_dicom, is_picture, picture_
 
 _NAMELESS = "dicom", "dcm", "images", "wsi"
 """Folders of DICOM files that are named after the folder above."""
+_NOT_ON_WINDOWS = re.compile(r'[\x00-\x1f<>:"\\|?*]|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
 def read_folder(source: Path, slides: Path | None = None) -> Cohort:
@@ -78,6 +81,8 @@ def check_ids(entries: Iterable[Entry]) -> None:
             raise RefusedError(f"The name of {str(entry.source.path)!a} is not valid UTF-8. Rename it.")
         if len(entry.id.encode()) > 240:
             raise RefusedError(f"The name of {entry.source.path} is too long to name its results after. Shorten it.")
+        if sys.platform == "win32" and _NOT_ON_WINDOWS.search(entry.id):
+            raise RefusedError(f"Windows allows no file to be named after {entry.source.path}. Rename it.")
         if (first := seen.setdefault(name_key(entry.id), entry)) is not entry:
             way_out = "Rename one" if isinstance(entry.source, Slide) else "Give the folder of one extraction"
             raise RefusedError(f"{first.source.path} and {entry.source.path} would both be {entry.id!r}. {way_out}.")

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from urllib.parse import unquote
 
 from zsmil_core.shared.entries import Entry
 from zsmil_core.shared.errors import RefusedError
@@ -62,7 +63,8 @@ def folders_in(names: Iterable[str]) -> set[Folder]:
 
 
 def path_parts(name: str) -> list[str]:
-    """Return the keys of a path's folders and file, from whichever system it comes."""
+    """Return the keys of a path's folders and file, from whichever system it comes, or as a `file:` URI."""
+    name = unquote(name) if name.lower().startswith("file:") else name
     return [part.strip() for part in re.split(r"[/\\]", name_key(name)) if part not in ("", ".", "..")] or [""]
 
 

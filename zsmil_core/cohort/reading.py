@@ -6,12 +6,13 @@ from pathlib import Path
 
 from zsmil_core.cohort.annotations import annotate_cohort
 from zsmil_core.cohort.barcodes import with_patients_and_sites
-from zsmil_core.cohort.buckets import is_url, read_bucket
+from zsmil_core.cohort.buckets import read_bucket
 from zsmil_core.cohort.folders import read_folder
 from zsmil_core.cohort.labels import label_from_metadata, label_from_sheet
 from zsmil_core.shared.entries import Cohort, Entry
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, some_of
+from zsmil_core.shared.files import is_url
 from zsmil_core.shared.names import column_key, name_key
 from zsmil_core.slides.pixel_size import COARSEST_MPP, FINEST_MPP, is_possible
 
@@ -34,10 +35,12 @@ def read_cohort(
     of slides that state none, or an impossible one. `where` keeps the entries whose row or metadata has each
     `KEY=VALUE`; values given for one key are alternatives.
     """
-    if is_url(source):
-        cohort = read_bucket(str(source))
+    if isinstance(source, Cohort):
+        cohort = source
     else:
-        cohort = source if isinstance(source, Cohort) else read_folder(Path(source), Path(slides) if slides else None)
+        cohort = (
+            read_bucket(str(source)) if is_url(source) else read_folder(Path(source), Path(slides) if slides else None)
+        )
     conditions = [where] if isinstance(where, str) else where
     if slide_mpp is not None:
         if not is_possible(slide_mpp):

@@ -36,6 +36,6 @@ def make_inputs(out: Path, on_event: OnEvent) -> DemoInputs:
         on_event(Progress("Drawing toy slides", number, _SLIDES, "slides"))
     rows = [f"{name},{tumour}\n" for name, tumour in truth.items()]
     if not (folder / "labels.csv").exists():  # the user may have added labels
-        (folder / "labels.csv").write_text("slide_id,label\n" + "".join(rows[:_LABELLED]))
+        (folder / "labels.csv").write_text("slide_id,label\n" + "".join(rows[:_LABELLED]), "utf-8")
     train_toy_encoder(folder / "model", on_event)
     return DemoInputs(folder / "slides", folder / "labels.csv", f"local-dir:{folder / 'model'}", truth)

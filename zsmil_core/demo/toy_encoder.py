@@ -48,9 +48,8 @@ def train_toy_encoder(folder: Path, on_event: OnEvent) -> None:
         on_event(Progress("Training a toy encoder", step, _STEPS, "steps"))
     folder.mkdir(parents=True, exist_ok=True)
     save_file(model.state_dict(), folder / WEIGHTS[0])
-    (folder / CONFIG).write_text(
-        json.dumps({"model_cfg": _MODEL, "preprocess_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}})
-    )
+    config = {"model_cfg": _MODEL, "preprocess_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
+    (folder / CONFIG).write_text(json.dumps(config), "utf-8")
 
 
 def _sheet(kind: str, rng: np.random.Generator) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and digests of content."""
+"""Local files: reading text, writing whole or not at all, and telling whether one changed."""
 
 import os
 import re
@@ -34,20 +34,27 @@ def replacing(
             return
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        with suppress(OSError):  # there may be no file yet, or a file system without modes
-            shutil.copymode(path, partial)
+        if os.name != "nt":  # there, the only mode is read-only, and such a file could not be deleted again
+            with suppress(OSError):  # there may be no file yet, or a file system without modes
+                shutil.copymode(path, partial)
         last_check()
         partial.replace(path)
     except OSError as error:
-        error.filename = error.filename or (error.errno and str(path))  # a full disk names no file
+        if error.errno and error.filename in (None, str(partial)):  # a full disk, or a file that Windows holds open
+            error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
 
 
+def is_url(given: str | Path) -> bool:
+    """`Path` leaves an address one slash, or a backslash. A single letter is a drive."""
+    return re.match(r"[A-Za-z][\w+.-][\w+.:-]*:[/\\]", str(given)) is not None
+
+
 def local_path(option: str, given: str | Path) -> Path:
     """Refuse an address, which `Path` would take for a folder named `s3:`. It is not repeated: it may hold a secret."""
-    if re.match(r"[A-Za-z][\w+.-]+:[/\\]", str(given)):
+    if is_url(given):
         raise RefusedError(f"{option} must be a local path. Only SOURCE can be in object storage.")
     return Path(given)
 

@@ -41,7 +41,7 @@ def is_ome(name: str) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    return name.startswith((".", "__MACOSX"))
+    return name.lower().startswith((".", "__macosx", "$recycle.bin", "system volume information", "lost+found"))
 
 
 def is_dicom(path: Location) -> bool:
