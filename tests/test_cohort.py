@@ -55,6 +55,7 @@ SAVED = {
     "clean": CLEAN,
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "semicolons in windows-1252": CLEAN.replace(",", ";").encode("cp1252"),
+    "excel's csv for macintosh": CLEAN.replace("\n", "\r").encode("mac-roman"),
     "tabs in utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "title and empty rows": "Lung cases,\n\n" + CLEAN.replace("\n", "\n,\n"),
     "spaces and letter case": CLEAN.replace("slide_id,label", " Slide ID , LABEL").replace(",L", " , L"),
@@ -98,6 +99,7 @@ def test_a_workbook_with_a_number_for_an_id_and_a_merged_label(labels, tmp_path)
         ('slide_id,label,note\n7,LUAD,"oops\n007,LUSC,x\n', "Row 2"),
         ("slide_id,label,mpp\n7,LUAD,40\n", "mpp '40'"),
         ("", "no column named"),
+        ("slide_id,label\n7,小細胞癌\n".encode("shift-jis"), "Save it as UTF-8"),
     ],
 )
 def test_doubtful_sheets_are_refused_with_the_cause(labels, content, message):

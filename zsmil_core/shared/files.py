@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import charset_normalizer
 import msgspec
 import xxhash
 
@@ -71,18 +70,18 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Return a text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    """Return a text file as editors and spreadsheets save it: UTF-8, UTF-16, Windows-1252 or Mac OS Roman."""
+    from ftfy import guess_bytes  # slow to import
+
     try:
-        content = path.read_bytes()
-        with suppress(UnicodeDecodeError):  # in a short file, the detector can take UTF-8 for Windows-1252
-            if b"\0" not in content:
-                return content.decode("utf-8-sig")
-        text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        text, encoding = guess_bytes(path.read_bytes())
+        if encoding == "sloppy-windows-1252" and re.search("[\x80-\x9f]", text):
+            raise UnicodeError("Windows-1252 has no such characters")
     except OSError as error:
         raise RefusedError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    if text is None:
-        raise RefusedError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(text)
+    except UnicodeError as error:
+        raise RefusedError(f"{path} is not text in a known encoding. Save it as UTF-8.") from error
+    return text.removeprefix("\ufeff")
 
 
 def digest(value: object) -> str:
