@@ -1,7 +1,8 @@
 """Reading a file of weights, and filling a model from it with no key missing or left over."""
 
 from pathlib import Path
-from typing import TypeVar
+from pickle import UnpicklingError
+from typing import Any, TypeVar
 from zipfile import is_zipfile
 
 import torch
@@ -15,12 +16,20 @@ State = dict[str, Tensor]
 _Module = TypeVar("_Module", bound=nn.Module)
 
 
+def load_arrays(path: Path) -> Any:
+    """Return what `torch.save` wrote, mapped into memory. No code in the file is run."""
+    try:
+        return torch.load(path, "cpu", weights_only=True, mmap=is_zipfile(path))
+    except UnpicklingError as error:  # its text advises loading the file unsafely
+        raise ValueError("it holds something other than arrays") from error
+
+
 def read_checkpoint(path: Path) -> State:
-    """Return the tensors, mapped into memory: only those that are used are read. No code in the file is run."""
+    """Return the tensors, mapped into memory: only those that are used are read."""
     if path.suffix == ".safetensors":
         state = load_file(path)
     else:
-        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=is_zipfile(path))
+        saved = load_arrays(path)
         state = saved.get("state_dict", saved)
     # Older versions of transformers saved position_ids, which only count from 0.
     return {key.removeprefix("module."): value for key, value in state.items() if not key.endswith(".position_ids")}

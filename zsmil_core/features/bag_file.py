@@ -8,7 +8,7 @@ import h5py
 import msgspec
 import numpy as np
 
-from zsmil_core.shared.entries import Bag, Ints, Sample
+from zsmil_core.shared.entries import Bag, Floats, Ints, Sample
 from zsmil_core.shared.errors import RefusedError, SlideError, cause_of
 from zsmil_core.shared.files import replacing
 from zsmil_core.shared.provenance import Embedding, Origin, Scan, Tiling
@@ -18,6 +18,19 @@ FORMAT, VERSION = "zsmil-features", 1
 
 class ForeignFileError(RefusedError):
     """A whole file that another program, or a newer zsmil, wrote. It is neither used nor replaced."""
+
+
+def open_hdf5(path: str | Path) -> h5py.File:
+    """Open a file to read, without HDF5's locks, which fail on many network drives."""
+    return h5py.File(path, "r", locking=False)
+
+
+def lengths_of(features: Floats) -> Floats:
+    """Return each row's length. Raises `ValueError` unless all can be scaled to 1."""
+    lengths: Floats = np.sqrt(np.vecdot(features, features))
+    if not (np.isfinite(lengths).all() and lengths.all()):
+        raise ValueError("some of its features are zero or not finite")
+    return lengths
 
 
 def write_bag(path: Path, bag: Bag) -> None:
@@ -50,9 +63,7 @@ def read_bag(path: str | Path) -> Bag:
     """Return a stored bag. Raises `SlideError` if the file is damaged."""
     with _opened(path) as (file, origin):
         features = np.asarray(file["features"], np.float32)
-        lengths = np.vecdot(features, features)
-        if not (np.isfinite(lengths).all() and lengths.all()):
-            raise ValueError("some features are zero or not finite")
+        lengths_of(features)
         return Bag(features, np.asarray(file["coords"], np.int64), origin, _sample(file) if origin.is_sample else None)
 
 
@@ -69,8 +80,7 @@ def _sample(file: h5py.File) -> Sample:
 @contextmanager
 def _opened(path: str | Path) -> Iterator[tuple[h5py.File, Origin]]:
     try:
-        # Files are only ever replaced whole, so HDF5's locks, which fail on many network drives, are not needed.
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             attributes = file.attrs
             if attributes.get("format") != FORMAT:
                 raise ForeignFileError(f"{path} was not written by zsmil. Move it away, or give another folder.")

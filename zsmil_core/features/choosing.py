@@ -8,7 +8,7 @@ from typing import TypedDict
 from zsmil_core.encoders import catalogue
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.features.encoded_supply import EncodedSupply
-from zsmil_core.features.file_supply import Files, FileSupply, unknown_origin
+from zsmil_core.features.file_supply import FileSupply, SourceFiles, unknown_origin
 from zsmil_core.features.store import FeatureStore
 from zsmil_core.features.supply import FeatureSupply
 from zsmil_core.shared.choices import check_range
@@ -86,7 +86,7 @@ def choose_supply(
 
 
 def _of_files(entries: Sequence[Entry], options: FeatureOptions, needs: Needs) -> FileSupply:
-    files, head = Files(entries, options.get("features_from")), needs.head
+    files, head = SourceFiles(entries, options.get("features_from")), needs.head
     space, model = files.space, _named_model(options, files.space.embedding)
     if space.embedding is None and (wanted := model.embedding if model else head and head.embedding):
         raise unknown_origin(f"they may not be those of {wanted}")

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from zsmil_core.encoders.encoder import Encoder
-from zsmil_core.features.importing import Declared, read_features, space_of
+from zsmil_core.features.importing import DeclaredEncoder, read_features, space_of
 from zsmil_core.features.supply import FeatureSupply, Supplied
 from zsmil_core.shared.entries import Bag, Entry, Failure, FeatureFile, Floats
 from zsmil_core.shared.errors import RefusedError, SlideError
@@ -15,11 +15,11 @@ from zsmil_core.shared.files import digest, stamp
 from zsmil_core.shared.provenance import Space, check_match
 
 
-class Files:
+class SourceFiles:
     """What the files have in common, and those that are damaged. A mix of encoders, tilings or sizes is refused."""
 
     def __init__(self, entries: Sequence[Entry], features_from: str | None) -> None:
-        self.declared, self.faults = Declared(features_from) if features_from else None, dict[str, str]()
+        self.declared, self.faults = DeclaredEncoder(features_from) if features_from else None, dict[str, str]()
         spaces: dict[Space, Path] = {}
         for entry in entries:
             assert isinstance(entry.source, FeatureFile)
@@ -40,7 +40,7 @@ class FileSupply(FeatureSupply):
     """With `in_text_space`, unprojected features go through `projection`, or else through the encoder's."""
 
     def __init__(
-        self, files: Files, encoder: Encoder | None, *, in_text_space: bool, projection: Floats | None
+        self, files: SourceFiles, encoder: Encoder | None, *, in_text_space: bool, projection: Floats | None
     ) -> None:
         space, embedding = files.space, files.space.embedding
         self._files, self._projects = files, in_text_space and embedding is not None and not embedding.projected

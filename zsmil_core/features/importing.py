@@ -5,13 +5,12 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-import h5py
 import numpy as np
 import xxhash
 
 from zsmil_core.encoders import catalogue
 from zsmil_core.encoders.rows import ROWS
-from zsmil_core.features.bag_file import FORMAT, read_bag, read_origin
+from zsmil_core.features.bag_file import FORMAT, lengths_of, open_hdf5, read_bag, read_origin
 from zsmil_core.features.foreign.contents import Contents
 from zsmil_core.features.foreign.hdf5 import read_hdf5
 from zsmil_core.features.foreign.placing import place
@@ -23,7 +22,7 @@ _CLASS_TOKEN_DIMS = {"virchow2": 1280}
 """Some tools keep only the class token."""
 
 
-class Declared:
+class DeclaredEncoder:
     """What `--features-from ENCODER[:unprojected|:projected]` says."""
 
     def __init__(self, option: str) -> None:
@@ -42,7 +41,7 @@ class Declared:
         return stated == self.spelling or catalogue.canonical_name(stated) == self.name
 
 
-def space_of(source: FeatureFile, declared: Declared | None) -> Space:
+def space_of(source: FeatureFile, declared: DeclaredEncoder | None) -> Space:
     """Return what made a file's features. Raises `SlideError` if it is empty or damaged."""
     with _opened(source, declared) as contents:
         if contents:
@@ -53,7 +52,7 @@ def space_of(source: FeatureFile, declared: Declared | None) -> Space:
     return Space(origin.embedding, origin.tiling)
 
 
-def read_features(source: FeatureFile, declared: Declared | None, projection: Floats | None) -> Bag:
+def read_features(source: FeatureFile, declared: DeclaredEncoder | None, projection: Floats | None) -> Bag:
     """Return a file's bag, through `projection` if there is one. Raises `SlideError` if it is empty or damaged."""
     with _opened(source, declared) as contents:
         if contents:
@@ -70,7 +69,7 @@ def read_features(source: FeatureFile, declared: Declared | None, projection: Fl
 
 
 @contextmanager
-def _opened(source: FeatureFile, declared: Declared | None) -> Iterator[Contents | None]:
+def _opened(source: FeatureFile, declared: DeclaredEncoder | None) -> Iterator[Contents | None]:
     """Yield another tool's file, or None for one of ours."""
     path = source.path
     try:
@@ -84,7 +83,7 @@ def _opened(source: FeatureFile, declared: Declared | None) -> Iterator[Contents
 
             yield _checked(read_torch_file(source))
         else:
-            with h5py.File(path, "r", locking=False) as file:
+            with open_hdf5(path) as file:
                 yield None if file.attrs.get("format") == FORMAT else _checked(read_hdf5(file, source))
     except (ZsmilError, ImportError, MemoryError):
         raise
@@ -109,7 +108,7 @@ def _checked(contents: Contents) -> Contents:
     return contents
 
 
-def _embedding(contents: Contents, declared: Declared | None, path: Path) -> Embedding | None:
+def _embedding(contents: Contents, declared: DeclaredEncoder | None, path: Path) -> Embedding | None:
     known = catalogue.canonical_name(contents.encoder) if contents.encoder else None
     # A tool names a model that it does not know as its user pleases, so an id or a folder may correct the name.
     if (
@@ -140,9 +139,7 @@ def _embedding(contents: Contents, declared: Declared | None, path: Path) -> Emb
 
 
 def _unit(features: Floats) -> Floats:
-    lengths = np.sqrt(np.vecdot(features, features))
-    if not (np.isfinite(lengths).all() and lengths.all()):
-        raise ValueError("some of its features are zero or not finite")
+    lengths = lengths_of(features)
     if np.abs(lengths - 1).max() > 1e-6:
         features /= lengths[:, None]
     return features

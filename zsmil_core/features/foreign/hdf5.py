@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from zsmil_core.features.bag_file import open_hdf5
 from zsmil_core.features.foreign.contents import Contents, Positions, tiling_of
 from zsmil_core.shared.entries import FeatureFile
 from zsmil_core.shared.provenance import Tiling
@@ -17,7 +18,7 @@ from zsmil_core.shared.provenance import Tiling
 def kind_of(path: Path) -> Literal["bag", "patches", "other"]:
     """Return what a file is for. One that cannot be opened counts as a bag, so that it fails aloud."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             if (features := file.get("features", file.get("feats"))) is None:
                 return "patches" if list(file) == ["coords"] else "other" if len(file) else "bag"
             is_one_vector = len(getattr(features, "shape", ())) == 1 and features.size
@@ -28,7 +29,7 @@ def kind_of(path: Path) -> Literal["bag", "patches", "other"]:
 
 def read_hdf5(file: h5py.File, source: FeatureFile) -> Contents:
     if "feats" in file:
-        return _stamp(file)
+        return _read_stamp_file(file)
     features, coords = file["features"], file.get("coords")
     stated = dict(coords.attrs) if coords is not None else {}
     encoder = _text(features.attrs.get("encoder")) or trident_encoder(source.path)
@@ -36,8 +37,9 @@ def read_hdf5(file: h5py.File, source: FeatureFile) -> Contents:
     def positions() -> Positions | None:
         if coords is None:
             return None
-        corners = coords[()]
-        return _positions(corners, stated or _stated_by_patches(corners, source.patches))
+        if source.patches and not stated:
+            return _placed_by_patches(coords[()], source.patches)
+        return _positions(coords[()], stated)
 
     is_trident = "target_magnification" in stated or "savetodir" in features.attrs
     tool, projects = ("TRIDENT", False) if is_trident else ("CLAM", None)
@@ -46,7 +48,7 @@ def read_hdf5(file: h5py.File, source: FeatureFile) -> Contents:
 
 def read_patches(path: Path) -> tuple[Positions, Tiling | None]:
     """Return what CLAM's or TRIDENT's file of tile positions holds."""
-    with h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         stated = dict(file["coords"].attrs)
         return _positions(file["coords"][()], stated), _tiling(stated)
 
@@ -58,14 +60,12 @@ def trident_encoder(path: Path) -> str | None:
     return folder.name.removeprefix("features_") if is_trident and folder.name.startswith("features_") else None
 
 
-def _stated_by_patches(corners: NDArray[Any], patches: Path | None) -> dict[str, Any]:
-    if patches is None:
-        return {}
-    with h5py.File(patches, "r", locking=False) as file:
-        planned = file["coords"][()]
-        if len(corners) < len(planned) and np.array_equal(corners, planned[: len(corners)]):
-            raise ValueError(f"it has {len(corners):,} of the {len(planned):,} tiles in {patches}")
-        return dict(file["coords"].attrs) if np.array_equal(corners, planned) else {}
+def _placed_by_patches(corners: NDArray[Any], patches: Path) -> Positions:
+    """Return the tiles with the size that their file of positions states, if it is of these tiles."""
+    planned, _ = read_patches(patches)
+    if len(corners) < len(planned.corners) and np.array_equal(corners, planned.corners[: len(corners)]):
+        raise ValueError(f"it has {len(corners):,} of the {len(planned.corners):,} tiles in {patches}")
+    return planned if np.array_equal(corners, planned.corners) else Positions(corners, None)
 
 
 def _positions(corners: NDArray[Any], stated: Mapping[str, Any]) -> Positions:
@@ -81,7 +81,7 @@ def _tiling(stated: Mapping[str, Any]) -> Tiling | None:
     return tiling_of(stated.get("patch_size"), power and 10 / power)
 
 
-def _stamp(file: h5py.File) -> Contents:
+def _read_stamp_file(file: h5py.File) -> Contents:
     features, stated = file["feats"], dict(file.attrs)
     side_um, size_px = stated.get("tile_size_um", stated.get("tile_size")), stated.get("tile_size_px")
 

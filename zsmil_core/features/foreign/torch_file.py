@@ -1,12 +1,11 @@
 """The `.pt` files of CLAM and TRIDENT. Nothing but arrays is unpickled."""
 
-import pickle
-import zipfile
 from typing import Any
 
 import numpy as np
 import torch
 
+from zsmil_core.encoders.checkpoints import load_arrays
 from zsmil_core.features.foreign.contents import Contents, Positions
 from zsmil_core.features.foreign.hdf5 import read_patches, trident_encoder
 from zsmil_core.shared.entries import FeatureFile
@@ -20,10 +19,7 @@ torch.serialization.add_safe_globals(_ARRAYS)  # TRIDENT saves a NumPy array, no
 
 
 def read_torch_file(source: FeatureFile) -> Contents:
-    try:
-        saved = torch.load(source.path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(source.path))
-    except pickle.UnpicklingError as error:  # its text advises loading the file unsafely
-        raise ValueError("it holds something other than arrays") from error
+    saved = load_arrays(source.path)
     parts = saved if isinstance(saved, dict) else {"features": saved}
     features = parts.get("features", parts.get("feats"))
     if not isinstance(features, torch.Tensor | np.ndarray):
