@@ -85,3 +85,13 @@ def test_labelled_slides_go_first_and_a_long_run_is_announced(run, tmp_path, mon
     assert sum("--max-tiles 200" in text for text in run.notices) == 1
     a, b = ((tmp_path / "out" / "features" / f"{name}.h5").stat().st_mtime_ns for name in "ab")
     assert b < a
+
+
+def test_a_damaged_sample_fails_once_and_its_results_go_with_it(run, tmp_path):
+    run(max_tiles=10)
+    with h5py.File(tmp_path / "out" / "features" / "a.h5", "r+") as file:
+        file["features"][2] = 0
+    (failure,) = zsmil.encode(zsmil.read_cohort(tmp_path / "slides" / "a.svs"), out=tmp_path / "out").failures
+    assert "is damaged" in failure.reason
+    assert not (tmp_path / "out" / "heatmaps" / "a.geojson").exists()
+    assert not run()[0].failures

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
-from itertools import chain
-from pathlib import Path
 
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.features.bag_file import read_bag, read_sample
@@ -43,10 +41,10 @@ class EncodedSupply(FeatureSupply):
         self._ray = ray
 
     def has(self, entry: Entry) -> bool:
+        if entry.id in self._ensured and self._store.path(entry.id).exists():
+            return True
         try:
-            return (entry.id in self._ensured and self._store.path(entry.id).exists()) or self._stored(
-                entry
-            ) is not None
+            return self._stored(entry) is not None
         except SlideError:
             return False
 
@@ -67,7 +65,7 @@ class EncodedSupply(FeatureSupply):
 
     def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
         supplied, todo, scans = Supplied(), defaultdict[Slide, list[Entry]](list), dict[str, Scan]()
-        samples: dict[Slide, Path] = {}
+        samples: dict[Slide, Entry] = {}
         look_afresh(entry.source.path for entry in entries)
         for number, entry in enumerate(entries, 1):
             try:
@@ -76,7 +74,7 @@ class EncodedSupply(FeatureSupply):
                     supplied.reused, scans[entry.id] = supplied.reused + 1, origin.scan
                 elif isinstance(entry.source, Slide):
                     todo[entry.source].append(entry)
-                    samples |= {entry.source: self._store.path(entry.id)} if origin else {}
+                    samples |= {entry.source: entry} if origin else {}
             except SlideError as error:
                 supplied.failures.append(Failure(entry.id, str(error)))
             on_event(Progress("Checking", number, len(entries), "slides"))
@@ -102,21 +100,17 @@ class EncodedSupply(FeatureSupply):
     def _encode(
         self,
         todo: dict[Slide, list[Entry]],
-        samples: dict[Slide, Path],
+        samples: dict[Slide, Entry],
         supplied: Supplied,
         machines: Machines,
         on_event: OnEvent,
     ) -> dict[str, Scan]:
-        """Encode the slides, and add to the `samples` that are stored of some."""
-        if stale := [
-            e.id
-            for e in chain(*todo.values())
-            if e.source not in samples and self._store.origin(e.id) and e.source.path.exists()
-        ]:
-            text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
-            on_event(Notice(f"{text}, and are made again.", warning=True))
+        """Encode the slides, and add to the samples that some have stored under the entry in `samples`."""
+        self._warn_of_stale([entry for slide in todo if slide not in samples for entry in todo[slide]], on_event)
         wanted = dict.fromkeys(todo) | {
-            slide: self._wanted(entries, read_sample(samples[slide])[0] if slide in samples else None)
+            slide: self._wanted(
+                entries, read_sample(self._store.path(samples[slide].id))[0] if slide in samples else None
+            )
             for slide, entries in todo.items()
             if self._max_tiles or slide in samples
         }
@@ -132,7 +126,7 @@ class EncodedSupply(FeatureSupply):
         with ThreadPoolExecutor(1) as saver, closing(bags):
             for slide, new in bags:
                 _wait(saving)
-                bag = new if isinstance(new, str) else _with_stored(new, samples.get(slide))
+                bag = new if isinstance(new, str) else self._with_stored(new, samples.get(slide))
                 if isinstance(bag, str):
                     supplied.failures += [self._failed(entry, slide, bag) for entry in todo[slide]]
                     continue
@@ -147,6 +141,20 @@ class EncodedSupply(FeatureSupply):
             on_event(Notice(f"{text} An mpp column of the label sheet overrides it."))
         return scans
 
+    def _warn_of_stale(self, entries: Sequence[Entry], on_event: OnEvent) -> None:
+        if stale := [entry.id for entry in entries if self._store.origin(entry.id) and entry.source.path.exists()]:
+            text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
+            on_event(Notice(f"{text}, and are made again.", warning=True))
+
+    def _with_stored(self, new: Bag, sampled: Entry | None) -> Bag | str:
+        try:
+            stored = self.bag(sampled) if sampled else None
+        except SlideError as error:
+            return str(error)
+        if stored and stored.origin.fingerprint != new.origin.fingerprint:
+            return "it changed while it was encoded. Run again."
+        return completed(new, stored)
+
     def _failed(self, entry: Entry, slide: Slide, reason: str) -> Failure:
         with suppress(OSError):  # a slide that is out of reach may well be unchanged
             if (origin := self._store.origin(entry.id)) and not self._store.is_of(origin, slide):
@@ -156,18 +164,6 @@ class EncodedSupply(FeatureSupply):
 
 def _outlines(entry: Entry) -> list[Region]:
     return [region for region in entry.regions or () if region.label]
-
-
-def _with_stored(new: Bag, sample: Path | None) -> Bag | str:
-    try:
-        stored = read_bag(sample) if sample else None
-    except SlideError as error:
-        if sample:
-            sample.replace(sample.with_suffix(".h5.old"))
-        return str(error)
-    if stored and stored.origin.fingerprint != new.origin.fingerprint:
-        return "it changed while it was encoded. Run again."
-    return completed(new, stored)
 
 
 def _warn_of(scans: dict[str, Scan], on_event: OnEvent) -> None:

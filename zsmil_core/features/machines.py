@@ -8,7 +8,7 @@ from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.features.cluster import cluster_lines
 from zsmil_core.features.dealing import encode_on
 from zsmil_core.features.processes import device_lines
-from zsmil_core.features.station import Setup
+from zsmil_core.features.station import Lot, Setup
 from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.events import Notice, OnEvent, counted
 from zsmil_core.slides.identity import size_bytes
@@ -46,7 +46,6 @@ class Machines:
 
         from zsmil_core.encoders.devices import occupy, pick_devices
         from zsmil_core.encoders.runner import Runner
-        from zsmil_core.features.encoding import encode_slides
 
         devices = pick_devices(self.device)[: len(slides)]
         announce(", ".join(names := list(map(str, devices))))
@@ -54,16 +53,8 @@ class Machines:
             yield from encode_on(device_lines(setup, names, self.workers), in_order(), on_event)
             return
         occupy(devices[0], usable_cores())
-        yield from encode_slides(
-            list(slides),
-            Runner(encoder, setup.tiling.size_px, devices[0], on_event),
-            setup.embedding,
-            setup.tiling,
-            setup.fingerprints,
-            workers=self.workers,
-            on_event=on_event,
-            wanted={slide: wanted for slide, wanted in slides.items() if wanted},
-        )
+        runner = Runner(encoder, setup.tiling.size_px, devices[0], on_event)
+        yield from setup.encode(Lot(slides), runner, self.workers, on_event)
 
 
 def _size(slide: Slide) -> int:

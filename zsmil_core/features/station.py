@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from queue import Queue
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from zsmil_core.encoders.catalogue import find_encoder
 from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.events import Event, Notice, Progress
+from zsmil_core.shared.events import Event, Notice, OnEvent, Progress
 from zsmil_core.shared.provenance import Embedding, Tiling
 from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.sampling import Wanted
@@ -30,13 +30,31 @@ class Setup:
     tiling: Tiling
     fingerprints: Fingerprints
 
+    def encode(
+        self, lot: "Lot", runner: "Runner", workers: int | None, on_event: OnEvent
+    ) -> Generator[tuple[Slide, Bag | str]]:
+        from zsmil_core.features.encoding import encode_slides
+
+        return encode_slides(
+            list(lot.slides),
+            runner,
+            self.embedding,
+            self.tiling,
+            # A node that does not share the working folder makes none of its own.
+            self.fingerprints if self.fingerprints.is_at_hand() else Fingerprints(None),
+            workers=workers,
+            on_event=on_event,
+            wanted={slide: wanted for slide, wanted in lot.slides.items() if wanted},
+            later=lot.later,
+        )
+
 
 @dataclass(frozen=True)
 class Lot:
     """Slides for one stream, and about how many more their station will get."""
 
     slides: Mapping[Slide, Wanted | None]
-    later: int
+    later: int = 0
 
     def without(self, done: Slide) -> "Lot":
         return replace(self, slides={slide: wanted for slide, wanted in self.slides.items() if slide != done})
@@ -85,10 +103,9 @@ class Station:
 
     def _encode(self, lot: Lot) -> None:
         from zsmil_core.encoders.devices import occupy, pick_device
-        from zsmil_core.features.encoding import encode_slides
 
         occupy(pick_device(self._device), self._cores)
-        setup, finished, reported = self._setup, 0, 0.0
+        finished, reported = 0, 0.0
 
         def on_event(event: Event) -> None:
             nonlocal reported
@@ -97,18 +114,7 @@ class Station:
                 if self._reports.empty():
                     self._reports.put(Underway(event.done - finished, event.total // len(lot.slides)))
 
-        for slide, bag in encode_slides(
-            list(lot.slides),
-            self._runner,
-            setup.embedding,
-            setup.tiling,
-            # A node that does not share the working folder makes none of its own.
-            setup.fingerprints if setup.fingerprints.is_at_hand() else Fingerprints(None),
-            workers=self._workers,
-            on_event=on_event,
-            wanted={slide: wanted for slide, wanted in lot.slides.items() if wanted},
-            later=lot.later,
-        ):
+        for slide, bag in self._setup.encode(lot, self._runner, self._workers, on_event):
             finished += 0 if isinstance(bag, str) else len(bag.features)
             self._reports.put((slide, bag))
 

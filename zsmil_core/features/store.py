@@ -48,9 +48,8 @@ class FeatureStore:
 
     def is_of(self, origin: Origin, slide: Slide) -> bool:
         """Return whether features were made from this slide's content. Raises `OSError`."""
-        return origin.scan.size_bytes == size_bytes(slide.path) and origin.scan.fingerprint == self.fingerprints.of(
-            slide
-        )
+        scan = origin.scan
+        return scan.size_bytes == size_bytes(slide.path) and scan.fingerprint == self.fingerprints.of(slide)
 
     def origins(self) -> list[Origin]:
         return [origin for same_size in self._by_slide_size.values() for _, origin in same_size]
