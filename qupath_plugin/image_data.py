@@ -17,6 +17,7 @@ from zsmil_core.shared.entries import Region
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.files import stamp, write_whole
 
+UNCLASSIFIED = "Unclassified"
 _END = b"\x74\x00\x03EOF"
 
 
@@ -41,14 +42,10 @@ class ImageData:
 
         The summary does not give the classes of TMA cores.
         """
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             objects = json.loads(self._summary.read_bytes())["hierarchy"]
-            cores = (
-                {"Unclassified": objects["objectTypeCounts"]["TMA cores"]}
-                if "TMA cores" in objects["objectTypeCounts"]
-                else {}
-            )
-            return cores | dict(objects["annotationClassificationCounts"])
+            cores = objects["objectTypeCounts"].get("TMA cores")
+            return ({UNCLASSIFIED: cores} if cores else {}) | dict(objects["annotationClassificationCounts"])
         return None
 
     def summary_is_current(self) -> bool:

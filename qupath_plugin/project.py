@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qupath_plugin.delivery import MANIFEST, Delivery
 from qupath_plugin.entries import entries_of
-from qupath_plugin.image_data import ImageData
+from qupath_plugin.image_data import UNCLASSIFIED, ImageData
 from qupath_plugin.java import NoQuPathError, QuPath, release_of, start_qupath
 from qupath_plugin.locating import Locator
 from qupath_plugin.menu_script import remove_script
@@ -25,7 +25,6 @@ from zsmil_core.shared.events import Notice, OnEvent, Progress, counted, log_eve
 from zsmil_core.shared.prediction import Predictor
 
 NEXT_MARK, AUDIT_MARK = f"{PREFIX}label next", f"{PREFIX}label for audit"
-_UNCLASSIFIED = "Unclassified"
 
 
 class Project:
@@ -133,7 +132,7 @@ class Project:
         counts = data.annotation_counts()
         if entry.regions is not None:  # an export counts, but what it lacks is not skipped in silence
             lacking = Counter(counts) - Counter(": ".join(region.names) for region in entry.regions)
-            del lacking[_UNCLASSIFIED]
+            del lacking[UNCLASSIFIED]
             return entry.regions + _unread(lacking, "saved in the project, but not in the image's export")
         if not data.exists() or (counts == {} and data.summary_is_current()):
             return ()
@@ -145,6 +144,6 @@ class Project:
 
 def _unread(counts: Mapping[str, int], why: str) -> tuple[Region, ...]:
     return tuple(
-        Region(() if name == _UNCLASSIFIED else tuple(name.split(": ")), None, why_unused=why)
+        Region(() if name == UNCLASSIFIED else tuple(name.split(": ")), None, why_unused=why)
         for name in Counter(counts).elements()
     )

@@ -66,8 +66,8 @@ def replace_if_unchanged(path: Path, before: Stamp | None, write: Callable[[Path
         write(partial)
 
 
-def set_our_metadata(path: Path, prefix: str, by_entry: Mapping[int, Mapping[str, str]]) -> bool:
-    """For these images, put these keys in the place of those that start with `prefix`. Return whether any changed."""
+def set_our_metadata(path: Path, prefix: str, by_entry: Mapping[int, Mapping[str, str]]) -> None:
+    """For these images, put these keys in the place of those that start with `prefix`."""
     assert prefix.startswith(PREFIX)
 
     def attempt() -> bool:
@@ -83,7 +83,7 @@ def set_our_metadata(path: Path, prefix: str, by_entry: Mapping[int, Mapping[str
             replace_if_unchanged(path, before, lambda partial: partial.write_bytes(content))
         return changed
 
-    return until_undisturbed(attempt)
+    until_undisturbed(attempt)
 
 
 def _read(path: Path) -> tuple[Any, Contents]:

@@ -9,10 +9,10 @@ from qupath_plugin.java import QuPath
 from zsmil_core.results.heatmap import FILL_OPACITY, Heatmap
 
 
-def put_heatmap(qupath: QuPath, image: ImageData, heatmap: Heatmap, key: str) -> bool:
-    """Put a heatmap in the place of our earlier one, and return whether the image had to be saved."""
+def put_heatmap(qupath: QuPath, image: ImageData, heatmap: Heatmap, key: str) -> None:
+    """Put a heatmap in the place of our earlier one."""
     heatmaps = qupath.heatmaps.result()
-    return image.change(qupath, lambda data: bool(heatmaps.replace(data, _tiles(heatmaps, heatmap), key)))
+    image.change(qupath, lambda data: bool(heatmaps.replace(data, _tiles(heatmaps, heatmap), key)))
 
 
 def remove_heatmap(qupath: QuPath, image: ImageData, *, of_head: str = "") -> bool:

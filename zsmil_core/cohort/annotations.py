@@ -5,10 +5,10 @@ from pathlib import Path
 
 from zsmil_core.cohort.geojson import ENDINGS, read_geojson
 from zsmil_core.cohort.naming import EntryNames
+from zsmil_core.cohort.walking import files_under
 from zsmil_core.shared.entries import Cohort
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, counted, some_of
-from zsmil_core.slides.formats import is_hidden
 
 
 def annotate_cohort(cohort: Cohort, folder: Path) -> Cohort:
@@ -16,9 +16,9 @@ def annotate_cohort(cohort: Cohort, folder: Path) -> Cohort:
     if not folder.is_dir():
         raise RefusedError(f"--annotations {folder} is not a folder. Give the folder of GeoJSON exports.")
     names, files, unmatched = EntryNames(cohort.entries), dict[str, Path](), []
-    for path in sorted(folder.rglob("*")):
+    for path in files_under(folder):
         ending = next((ending for ending in ENDINGS if path.name.lower().endswith(ending)), None)
-        if ending is None or is_hidden(path.name):
+        if ending is None:
             continue
         entry_id = names.find(str(path.relative_to(folder))[: -len(ending)], str(path))
         if entry_id is None:

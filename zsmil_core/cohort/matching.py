@@ -10,7 +10,7 @@ from zsmil_core.cohort.barcodes import barcode_in, barcode_of
 from zsmil_core.cohort.columns import owner_columns, slide_columns
 from zsmil_core.cohort.naming import EntryNames, folders_in, path_parts, without_extension
 from zsmil_core.cohort.tables import Table
-from zsmil_core.shared.entries import Entry
+from zsmil_core.shared.entries import Entry, Location
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import some_of
 from zsmil_core.shared.names import is_missing, name_key
@@ -102,16 +102,10 @@ def _by_owner(entries: Sequence[Entry], table: Table, column: int) -> Match:
     for line, row in table.rows.items():
         if not is_missing(row[column]):
             lines[_owner_key(row[column])].append(line)
-    folders = {entry.id: entry.source.path.absolute().parent for entry in entries}
-    by_folder = {folder.parent for folder in folders.values() if name_key(folder.name) in lines}
+    folders = {entry.source.path.absolute().parent for entry in entries}
+    above_patients = {folder.parent for folder in folders if name_key(folder.name) in lines}
     for entry in entries:
-        owners, folder = sorted(_owners(entry) & lines.keys()), folders[entry.id]
-        if (
-            folder.parent in by_folder
-            and name_key(folder.name) not in lines
-            and not (entry.patient or barcode_of(entry))
-        ):
-            continue  # where folders are patients, 3/1.svs is patient 3's first slide, and no slide of patient 1
+        owners = sorted(_owners(entry, lines, above_patients) & lines.keys())
         if len(owners) > 1:
             cells = " and ".join(repr(table.rows[lines[owner][0]][column]) for owner in owners)
             raise RefusedError(f"{table.name} has {cells}, and {entry.id} fits each. Add a slide_id column.")
@@ -120,14 +114,17 @@ def _by_owner(entries: Sequence[Entry], table: Table, column: int) -> Match:
     return Match(table, column, rows, set(rows))
 
 
-def _owners(entry: Entry) -> set[str]:
+def _owners(entry: Entry, listed: Collection[str], above_patients: Collection[Location]) -> set[str]:
     """Return who an entry may belong to: the patient that it states, else its folder and each start of its name."""
     code = barcode_of(entry)
     if stated := {_owner_key(patient) for patient in (entry.patient, code and code.patient) if patient}:
         return stated
+    folder = entry.source.path.absolute().parent
+    if folder.parent in above_patients and name_key(folder.name) not in listed:
+        return set()  # where folders are patients, 3/1.svs is patient 3's first slide, and no slide of patient 1
     names = {name_key(entry.id), name_key(entry.title)}
     starts = {name[: end.start()] for name in names for end in re.finditer(r"[\W_]|$", name)}
-    return starts | {name_key(entry.source.path.absolute().parent.name)}
+    return starts | {name_key(folder.name)}
 
 
 def _owner_key(name: str) -> str:
