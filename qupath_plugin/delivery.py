@@ -11,13 +11,13 @@ from qupath_plugin.builders import innermost_uri, read_builder
 from qupath_plugin.image_data import ImageData
 from qupath_plugin.java import QuPath
 from qupath_plugin.locating import recorded_path
-from qupath_plugin.project_file import Image, read_project, set_our_metadata
+from qupath_plugin.project_file import Image, read_project, set_our_metadata, stamp_if_there
 from qupath_plugin.tiles import put_heatmap, remove_heatmap
 from zsmil_core.results.heatmap import PREFIX
 from zsmil_core.results.sinks import Drawn
 from zsmil_core.shared.entries import Entry, Failure
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.files import Stamp, stamp, write_whole
+from zsmil_core.shared.files import Stamp, write_whole
 from zsmil_core.shared.prediction import Predictor, Result
 
 MANIFEST, MANIFEST_VERSION = "qupath.json", 1
@@ -63,7 +63,7 @@ class Delivery:
 
     def _write(self, qupath: QuPath, image: Image, outcome: Result | Failure, drawn: Drawn | None) -> None:
         # A run is long, and the project may have been edited since it was read.
-        if (latest := stamp(self._project)) != self._stamp:
+        if (latest := stamp_if_there(self._project)) != self._stamp:
             self._stamp, self._now = latest, {one.entry_id: one for one in read_project(self._project).images}
         now = self._now.get(image.entry_id)
         if now is None or (isinstance(outcome, Result) and read_builder(now.builder) != read_builder(image.builder)):

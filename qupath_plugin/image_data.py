@@ -11,11 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from qupath_plugin.java import QuPath
-from qupath_plugin.project_file import ChangedMeanwhileError, Image, replace_if_unchanged, until_undisturbed
+from qupath_plugin.project_file import (
+    ChangedMeanwhileError,
+    Image,
+    replace_if_unchanged,
+    stamp_if_there,
+    until_undisturbed,
+)
 from zsmil_core.cohort.geojson import parse_geojson
 from zsmil_core.shared.entries import Region
 from zsmil_core.shared.errors import SlideError, cause_of
-from zsmil_core.shared.files import stamp, write_whole
+from zsmil_core.shared.files import write_whole
 
 UNCLASSIFIED = "Unclassified"
 _END = b"\x74\x00\x03EOF"
@@ -63,7 +69,7 @@ class ImageData:
         """Apply `edit` to the data as it is now, and save it if that changed anything."""
 
         def attempt() -> bool:
-            before, data = stamp(self.path) if self.path.exists() else None, self._load(qupath)
+            before, data = stamp_if_there(self.path), self._load(qupath)
             if not edit(data):
                 return False
             if before and not os.access(self.path, os.W_OK):

@@ -43,6 +43,10 @@ def read_project(path: Path) -> Contents:
     return _read(path)[1]
 
 
+def stamp_if_there(path: Path) -> Stamp | None:
+    return stamp(path) if path.exists() else None
+
+
 def until_undisturbed(attempt: Callable[[], bool]) -> bool:
     """Repeat a read-change-replace while others save in between, so that their edit is kept."""
     for _ in range(_ATTEMPTS - 1):
@@ -54,10 +58,10 @@ def until_undisturbed(attempt: Callable[[], bool]) -> bool:
 
 
 def replace_if_unchanged(path: Path, before: Stamp | None, write: Callable[[Path], object]) -> None:
-    """Replace a file in one step, unless it has changed since its stamp was `before`. None stands for no file."""
+    """Replace a file in one step, unless it has changed since its stamp was `before`."""
 
     def check() -> None:
-        if (stamp(path) if path.exists() else None) != before:
+        if stamp_if_there(path) != before:
             raise ChangedMeanwhileError(f"{path} keeps changing. Close the project in QuPath, and run again.")
 
     path = path.resolve()  # a link that the user made stays a link
@@ -71,7 +75,7 @@ def set_our_metadata(path: Path, prefix: str, by_entry: Mapping[int, Mapping[str
     assert prefix.startswith(PREFIX)
 
     def attempt() -> bool:
-        before, (document, _), changed = stamp(path), _read(path), False
+        before, (document, _), changed = stamp_if_there(path), _read(path), False
         for image in document.get("images", ()):
             if image["entryID"] in by_entry:
                 old = image.get("metadata", {})

@@ -99,14 +99,8 @@ def test_a_windows_path_reaches_groovy_as_it_is(qupath, zsmil_cli, project, monk
     monkeypatch.setattr(shutil, "which", lambda *_, **__: program)
     zsmil_cli("install-script", project)
     call = (project / "scripts" / "zsmil.groovy").read_text("utf-8").splitlines()[-1]
-    assert (
-        str(
-            groovy(
-                qupath, f"def ZsmilWindow = [show: {{ path, log -> path }}]\n{call}".replace("ZsmilWindow", "window")
-            )
-        )
-        == program
-    )
+    code = "def window = [show: { path, log -> path }]\n" + call.replace("ZsmilWindow", "window")
+    assert str(groovy(qupath, code)) == program
 
 
 def test_a_script_of_the_users_is_not_replaced(zsmil_cli, project):

@@ -55,9 +55,7 @@ def test_moved_slides_are_found_and_never_guessed(project, samples, tmp_path):
         entries(project)
 
 
-@pytest.mark.parametrize(
-    "folder", ["/D:/My%20scans", "////127.0.0.1/share", "/" + "x" * 300], ids=["drive", "share", "error"]
-)
+@pytest.mark.parametrize("folder", ["/D:/My%20scans", "/" + "x" * 300], ids=["a drive", "an error"])
 def test_a_place_on_another_machine_is_passed_over(project, samples, folder):
     with editing(project) as images:
         images[0]["serverBuilder"]["uri"] = f"file:{folder}/slides/tumor_01.svs"

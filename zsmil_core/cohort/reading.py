@@ -37,10 +37,10 @@ def read_cohort(
     """
     if isinstance(source, Cohort):
         cohort = source
+    elif is_url(source):
+        cohort = read_bucket(str(source))
     else:
-        cohort = (
-            read_bucket(str(source)) if is_url(source) else read_folder(Path(source), Path(slides) if slides else None)
-        )
+        cohort = read_folder(Path(source), Path(slides) if slides else None)
     conditions = [where] if isinstance(where, str) else where
     if slide_mpp is not None:
         if not is_possible(slide_mpp):

@@ -107,12 +107,10 @@ class EncodedSupply(FeatureSupply):
     ) -> dict[str, Scan]:
         """Encode the slides, and add to the samples that some have stored under the entry in `samples`."""
         self._warn_of_stale([entry for slide in todo if slide not in samples for entry in todo[slide]], on_event)
-        wanted = dict.fromkeys(todo) | {
-            slide: self._wanted(
-                entries, read_sample(self._store.path(samples[slide].id))[0] if slide in samples else None
-            )
+        have = {slide: read_sample(self._store.path(entry.id))[0] for slide, entry in samples.items()}
+        wanted = {
+            slide: self._wanted(entries, have.get(slide)) if self._max_tiles or slide in have else None
             for slide, entries in todo.items()
-            if self._max_tiles or slide in samples
         }
         bags = machines.encode(
             wanted,
