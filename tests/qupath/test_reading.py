@@ -115,10 +115,11 @@ def test_oblong_pixels_give_the_features_of_the_file_alone(qupath, project, samp
     code = f"""
         import qupath.lib.images.servers.*
         def server = new qupath.lib.images.servers.openslide.OpenslideServerBuilder().buildServer(new URI(uri))
-        new TransformedServerBuilder(server).rotate(RotatedImageServer.Rotation.ROTATE_{rotation}).build().builder
+        def turned = new TransformedServerBuilder(server).rotate(RotatedImageServer.Rotation.ROTATE_{rotation}).build()
+        gson.toJson(turned.builder, ImageServerBuilder.ServerBuilder)
     """
     with editing(project) as images:
-        builder = json.loads(str(qupath.gson.toJson(groovy(qupath, code, uri=path.as_uri()))))
+        builder = json.loads(str(groovy(qupath, code, uri=path.as_uri(), gson=qupath.gson)))
         images[:] = [images[3] | {"serverBuilder": builder}]
     cohort = zsmil.read_cohort(Project(project, use_qupath=False).cohort())
     assert zsmil.encode(cohort, encoder=encoder, out=tmp_path / "out").encoded == 1

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
 
 from loky.backend import get_context
 
@@ -13,11 +15,6 @@ from zsmil_core.features.dealing import MOST_RESTARTS, Line, LostError
 from zsmil_core.features.station import Lot, Report, Setup, Station
 from zsmil_core.shared.lifeline import end_with_parent
 from zsmil_core.slides.stream import MOST_WORKERS, usable_cores
-
-if sys.platform == "win32":
-    from multiprocessing.connection import PipeConnection as Connection
-else:
-    from multiprocessing.connection import Connection
 
 
 def device_lines(setup: Setup, devices: Sequence[str], workers: int | None) -> list[Line]:
@@ -55,7 +52,7 @@ class _Process:
             self._starts_left = 0
             self._running.close()
 
-    def _start(self) -> Connection:
+    def _start(self) -> Any:  # a Connection, or on Windows a PipeConnection
         with self._lock:
             self._running.close()
             if not self._starts_left:
