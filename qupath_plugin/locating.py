@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
@@ -25,30 +25,23 @@ class Locator:
         if slides is not None and not slides.is_dir():
             raise RefusedError(f"--slides {slides} is not a folder. Give the folder that holds the slides.")
         self._folder, self._old_folder, self._slides = project.parent, recorded_path(project_uri).parent, slides
+        self._by_name = cache(_by_name)
 
     def find(self, uri: str) -> Path:
         """Look under `--slides`, then where the project says, then beside the project. Raises `SlideError`."""
         parts, recorded = urlsplit(uri), recorded_path(uri)
-        if self._slides and (found := _best(recorded, self._under_slides)):
+        if self._slides and (found := _best(recorded, self._by_name(self._slides))):
             return found
         host = f"//{parts.netloc}" if parts.netloc not in ("", "localhost") else ""
         places = [Path(url2pathname(host + parts.path))] if parts.scheme == "file" else []
         if self._old_folder.is_absolute() and recorded.is_absolute():  # project and slides may have moved together
             places.append(self._folder / posixpath.relpath(recorded, self._old_folder))
-        if found := _first_file(places) or _best(recorded, self._in_project):
+        if found := _first_file(places) or _best(recorded, self._by_name(self._folder)):
             return found
         beside = (self._folder.parent.joinpath(*recorded.parts[-length:]) for length in (2, 1))
         if found := _first_file(beside):
             return found
         raise SlideError(f"its slide is not at {recorded}, nor beside the project. Give its folder with --slides DIR.")
-
-    @cached_property
-    def _under_slides(self) -> dict[str, list[Path]]:
-        return _by_name(self._slides or self._folder)
-
-    @cached_property
-    def _in_project(self) -> dict[str, list[Path]]:
-        return _by_name(self._folder)
 
 
 def _first_file(places: Iterable[Path]) -> Path | None:

@@ -9,7 +9,7 @@ from zsmil_core.cohort.barcodes import with_patients_and_sites
 from zsmil_core.cohort.buckets import read_bucket
 from zsmil_core.cohort.folders import read_folder
 from zsmil_core.cohort.labels import label_from_metadata, label_from_sheet
-from zsmil_core.shared.entries import Cohort, Entry
+from zsmil_core.shared.entries import Cohort
 from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.events import Notice, some_of
 from zsmil_core.shared.files import is_url
@@ -45,7 +45,8 @@ def read_cohort(
     if slide_mpp is not None:
         if not is_possible(slide_mpp):
             raise RefusedError(f"--slide-mpp {slide_mpp:g} is out of range. Give {FINEST_MPP} to {COARSEST_MPP:g} µm.")
-        cohort = replace(cohort, entries=tuple(_with_fallback(entry, slide_mpp) for entry in cohort.entries))
+        entries = (replace(entry, source=replace(entry.source, fallback_mpp=slide_mpp)) for entry in cohort.entries)
+        cohort = replace(cohort, entries=tuple(entries))
     if labels is not None:
         cohort = label_from_sheet(
             cohort,
@@ -63,10 +64,6 @@ def read_cohort(
     if annotations is not None:
         cohort = annotate_cohort(cohort, Path(annotations))
     return _where(cohort, conditions) if conditions else cohort
-
-
-def _with_fallback(entry: Entry, mpp: float) -> Entry:
-    return replace(entry, source=replace(entry.source, fallback_mpp=mpp))
 
 
 def _where(cohort: Cohort, conditions: Sequence[str]) -> Cohort:

@@ -1,8 +1,8 @@
 """Slides' features: from where they are stored, else by encoding."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 
@@ -119,21 +119,21 @@ class EncodedSupply(FeatureSupply):
             Setup(self.encoder.embedding, self.embedding, self.tiling, self._store.fingerprints.absolute()),
             with_forecast(on_event, sampling=bool(self._max_tiles)),
         )
-        saving: list[Future[None]] = []
+        saving: Iterable[None] = ()
         scans, own = {}, []
         with ThreadPoolExecutor(1) as saver, closing(bags):
             for slide, new in bags:
-                _wait(saving)
+                list(saving)  # waits for the slide before, and raises what its saving did
                 bag = new if isinstance(new, str) else self._with_stored(new, samples.get(slide))
                 if isinstance(bag, str):
                     supplied.failures += [self._failed(entry, slide, bag) for entry in todo[slide]]
                     continue
-                saving = [saver.submit(self._store.save, entry.id, bag) for entry in todo[slide]]
+                saving = saver.map(partial(self._store.save, bag=bag), [entry.id for entry in todo[slide]])
                 supplied.encoded += len(todo[slide])
                 assert isinstance(bag.origin, Origin)
                 scans[todo[slide][0].id] = bag.origin.scan
                 own += [todo[slide][0].id] if slide.fallback_mpp not in (None, bag.origin.mpp) else []
-            _wait(saving)
+            list(saving)
         if own:
             text = f"--slide-mpp was not used for {some_of(own)}, whose pixel size is known."
             on_event(Notice(f"{text} An mpp column of the label sheet overrides it."))
@@ -173,8 +173,3 @@ def _warn_of(scans: dict[str, Scan], on_event: OnEvent) -> None:
         on_event(Notice(f"{some_of(names)}: {warning}", warning=True))
     if len(slides) > _MOST_WARNINGS:
         on_event(Notice("More slides have such warnings, which the report shows.", warning=True))
-
-
-def _wait(saving: list[Future[None]]) -> None:
-    for future in saving:
-        future.result()

@@ -40,8 +40,7 @@ class Setup:
             runner,
             self.embedding,
             self.tiling,
-            # A node that does not share the working folder makes none of its own.
-            self.fingerprints if self.fingerprints.is_at_hand() else Fingerprints(None),
+            self.fingerprints,
             workers=workers,
             on_event=on_event,
             wanted={slide: wanted for slide, wanted in lot.slides.items() if wanted},

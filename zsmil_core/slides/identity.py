@@ -17,20 +17,17 @@ def size_bytes(path: Location) -> int:
 class Fingerprints:
     """Fingerprints of slides, remembered in `folder` for as long as the file system shows no change."""
 
-    folder: Path | None
+    folder: Path
 
     def of(self, slide: Slide) -> str:
         whole = self._of_files(files_of(slide.path)) if isinstance(slide.path, Path) else identity_of(slide.path)[1]
         return whole + (f"#{slide.series}" if slide.series else "")
 
     def absolute(self) -> "Fingerprints":
-        return Fingerprints(self.folder and self.folder.absolute())
-
-    def is_at_hand(self) -> bool:
-        return self.folder is not None and self.folder.parent.is_dir()
+        return Fingerprints(self.folder.absolute())
 
     def _of_files(self, files: list[Path]) -> str:
-        if self.folder is None:
+        if not self.folder.parent.is_dir():  # a node that does not share the working folder makes none of its own
             return fingerprint(files)
         memo = self.folder / digest(list(map(stamp, files)))
         if not memo.exists():

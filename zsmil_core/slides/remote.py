@@ -99,7 +99,7 @@ class RemoteFile(io.RawIOBase):
         start, end = self._place, min(self._place + len(out), self._size)
         if start >= end:
             return 0
-        held = (piece for piece in (*self._fetched, *self._recent) if piece[0] <= start <= end <= _end_of(piece))
+        held = ((at, data) for at, data in (*self._fetched, *self._recent) if at <= start and end <= at + len(data))
         if (found := next(held, None)) is None:
             (found,) = self._request([start], [min(max(end, start + _GAP_BYTES), self._size)])
             if end - start <= _MOST_REQUEST_BYTES:
@@ -117,7 +117,3 @@ class RemoteFile(io.RawIOBase):
 
     def readable(self) -> bool:
         return True
-
-
-def _end_of(piece: tuple[int, bytes]) -> int:
-    return piece[0] + len(piece[1])
