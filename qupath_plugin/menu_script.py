@@ -11,11 +11,12 @@ from zsmil_core.shared.errors import RefusedError
 from zsmil_core.shared.files import write_whole
 
 _FIRST_LINE = "// Written by `zsmil install-script`, which replaces this file. To change it, save a copy.\n"
+_SCRIPT = Path("scripts", "zsmil.groovy")
 _SOURCES = ("Heatmaps.groovy", "Bridge.groovy", "Window.groovy")
 
 
 def install_script(project_folder: Path) -> Path:
-    path = _path(project_folder)
+    path = project_folder / _SCRIPT
     if path.exists() and not _is_ours(path):
         raise RefusedError(f"{path} is not zsmil's script. Rename it, and run this again.")
     program = shutil.which("zsmil", path=sysconfig.get_path("scripts")) or Path(sys.argv[0]).absolute()
@@ -27,12 +28,8 @@ def install_script(project_folder: Path) -> Path:
 
 
 def remove_script(project_folder: Path) -> None:
-    if (path := _path(project_folder)).exists() and _is_ours(path):
+    if (path := project_folder / _SCRIPT).exists() and _is_ours(path):
         path.unlink()
-
-
-def _path(project_folder: Path) -> Path:
-    return project_folder / "scripts" / "zsmil.groovy"
 
 
 def _is_ours(path: Path) -> bool:

@@ -84,9 +84,8 @@ class Project:
     @contextmanager
     def opened(self, head: Predictor, out: Path, on_event: OnEvent) -> Iterator[Deliver]:
         """Receive one run's results. If the run is stopped, the images that got a heatmap still get their call."""
-        delivery = Delivery(
-            self.path, self._images, head, out, self.writer if isinstance(self.writer, QuPath) else None
-        )
+        writer = self.writer if isinstance(self.writer, QuPath) else None
+        delivery = Delivery(self.path, self._images, head, out, writer)
         (out / MANIFEST).unlink(missing_ok=True)
         try:
             yield delivery.deliver

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +51,8 @@ def stamp_if_there(path: Path) -> Stamp | None:
 def until_undisturbed(attempt: Callable[[], bool]) -> bool:
     """Repeat a read-change-replace while others save in between, so that their edit is kept."""
     for _ in range(_ATTEMPTS - 1):
-        try:
+        with suppress(ChangedMeanwhileError):
             return attempt()
-        except ChangedMeanwhileError:
-            continue
     return attempt()
 
 

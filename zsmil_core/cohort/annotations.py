@@ -32,6 +32,5 @@ def annotate_cohort(cohort: Cohort, folder: Path) -> Cohort:
         )
     entries = tuple(replace(e, regions=read_geojson(files[e.id])) if e.id in files else e for e in cohort.entries)
     text = f"{counted(len(unmatched), 'file')} in {folder} matched no image: {some_of(unmatched)}."
-    return replace(
-        cohort, entries=entries, notices=cohort.notices + ((Notice(text, warning=True),) if unmatched else ())
-    )
+    notices = (Notice(text, warning=True),) if unmatched else ()
+    return replace(cohort, entries=entries, notices=cohort.notices + notices)

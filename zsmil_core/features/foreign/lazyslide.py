@@ -30,6 +30,8 @@ def read_lazyslide(path: Path, is_wanted: Callable[[str], bool] | None) -> Conte
     spec = specs[key]
 
     def positions() -> Positions | None:
+        if spec["width"] != spec["height"]:
+            return None
         shapes = pyarrow.parquet.read_table(path / "shapes" / key / "shapes.parquet", columns=["tile_id", "geometry"])
         rows = {tile: row for row, tile in enumerate(shapes["tile_id"].to_pylist())}
         boxes = shapely.bounds(shapely.from_wkb(shapes["geometry"].to_pylist()))
@@ -37,9 +39,7 @@ def read_lazyslide(path: Path, is_wanted: Callable[[str], bool] | None) -> Conte
         size = (slide["shape"][1], slide["shape"][0]) if "shape" in slide else None
         bounds = Box(*map(int, slide["bounds"])) if slide.get("bounds") else None
         side = float(np.median(boxes[:, 2] - boxes[:, 0]))
-        return (
-            Positions(boxes[:, :2], side, slide_size=size, bounds=bounds) if spec["width"] == spec["height"] else None
-        )
+        return Positions(boxes[:, :2], side, slide_size=size, bounds=bounds)
 
     if "obs/tile_id" not in table:
         raise ValueError("its table was not written to the end")
