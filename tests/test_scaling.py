@@ -1,5 +1,6 @@
 """Several devices, shards and a Ray cluster give the features of one device."""
 
+import faulthandler
 import shutil
 import subprocess
 import sys
@@ -172,6 +173,7 @@ def test_two_ray_nodes_of_which_one_is_killed_mid_slide(zsmil_cli, archive, enco
         assert (summary.encoded, summary.failures, len(cluster.worker_nodes)) == (5, (), 1)
         assert zsmil.Progress("Encoding", 430, 430, "tiles") in events
         assert_same(tmp_path, archive)
+        assert not faulthandler.is_enabled()  # it would crash the Java of a QuPath project
         address = cluster.address
     options = "slides", "--encoder", encoder, "--out", tmp_path / "other", "--ray"
     assert "cannot be joined" in zsmil_cli("encode", *options, address, status=2)

@@ -1,10 +1,12 @@
 """Stations on a Ray cluster: an actor for each GPU. Ray places them, restarts those it loses, and repeats calls."""
 
+import io
 import logging
+import os
 import re
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from importlib.util import find_spec
 from typing import Any
 
@@ -55,7 +57,10 @@ def _connect(address: str) -> None:
     try:
         if found[1]:  # Ray itself would keep trying for minutes
             socket.create_connection((found[1].strip("[]"), int(found[2])), timeout=10).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        # QuPath's Java crashes if its SIGSEGV handler is replaced. Ray has one, and adds Python's if stderr is a file.
+        os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"
+        with redirect_stderr(io.StringIO()):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray's errors for a wrong version, token or node share no base class
         raise RefusedError(
             f"--ray {address} cannot be joined ({cause_of(error)}). Check it with `ray status`, and run zsmil on a "
