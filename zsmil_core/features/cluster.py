@@ -21,6 +21,7 @@ def cluster_lines(address: str, setup: Setup, device: str, workers: int | None, 
     """Yield lines to at `most` that many stations, on the cluster's GPUs unless there are none or `device` is cpu."""
     if not find_spec("ray"):
         raise RefusedError('--ray needs Ray. Install it with `pip install "zsmil[ray]"`, here and on every node.')
+    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # it crashes QuPath's Java; Ray reads this on import
     import ray
 
     with ExitStack() as stack:
@@ -57,9 +58,7 @@ def _connect(address: str) -> None:
     try:
         if found[1]:  # Ray itself would keep trying for minutes
             socket.create_connection((found[1].strip("[]"), int(found[2])), timeout=10).close()
-        # QuPath's Java crashes if its SIGSEGV handler is replaced. Ray has one, and adds Python's if stderr is a file.
-        os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"
-        with redirect_stderr(io.StringIO()):
+        with redirect_stderr(io.StringIO()):  # given a real file, Ray turns on faulthandler, which crashes Java too
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray's errors for a wrong version, token or node share no base class
         raise RefusedError(
