@@ -11,12 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from qupath_plugin.java import QuPath
-from qupath_plugin.project_file import ChangedMeanwhileError, Image, replace_if_unchanged, state_of, until_undisturbed
+from qupath_plugin.project_file import (
+    ChangedMeanwhileError,
+    Image,
+    replace_if_unchanged,
+    stamp_if_there,
+    until_undisturbed,
+)
 from zsmil_core.cohort.geojson import parse_geojson
 from zsmil_core.shared.entries import Region
 from zsmil_core.shared.errors import SlideError, cause_of
 from zsmil_core.shared.files import write_whole
 
+UNCLASSIFIED = "Unclassified"
 _END = b"\x74\x00\x03EOF"
 
 
@@ -41,14 +48,10 @@ class ImageData:
 
         The summary does not give the classes of TMA cores.
         """
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             objects = json.loads(self._summary.read_bytes())["hierarchy"]
-            cores = (
-                {"Unclassified": objects["objectTypeCounts"]["TMA cores"]}
-                if "TMA cores" in objects["objectTypeCounts"]
-                else {}
-            )
-            return cores | dict(objects["annotationClassificationCounts"])
+            cores = objects["objectTypeCounts"].get("TMA cores")
+            return ({UNCLASSIFIED: cores} if cores else {}) | dict(objects["annotationClassificationCounts"])
         return None
 
     def summary_is_current(self) -> bool:
@@ -66,12 +69,12 @@ class ImageData:
         """Apply `edit` to the data as it is now, and save it if that changed anything."""
 
         def attempt() -> bool:
-            state, data = state_of(self.path), self._load(qupath)
+            before, data = stamp_if_there(self.path), self._load(qupath)
             if not edit(data):
                 return False
-            if state and not os.access(self.path, os.W_OK):
+            if before and not os.access(self.path, os.W_OK):
                 raise PermissionError("it is read-only")
-            replace_if_unchanged(self.path, state, lambda partial: _write(qupath, data, partial))
+            replace_if_unchanged(self.path, before, lambda partial: _write(qupath, data, partial))
             self._summarise(qupath, data)
             return True
 

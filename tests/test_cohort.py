@@ -55,10 +55,12 @@ SAVED = {
     "clean": CLEAN,
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "semicolons in windows-1252": CLEAN.replace(",", ";").encode("cp1252"),
+    "excel's csv for macintosh": CLEAN.replace("\n", "\r").encode("mac-roman"),
     "tabs in utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "title and empty rows": "Lung cases,\n\n" + CLEAN.replace("\n", "\n,\n"),
     "spaces and letter case": CLEAN.replace("slide_id,label", " Slide ID , LABEL").replace(",L", " , L"),
     "paths and extensions": CLEAN.replace("007,", "D:\\scans\\007.svs,").replace("\n7,", "\n/x/7.SVS,"),
+    "file URIs": CLEAN.replace("é 1", "file:/D:/My%20scans/%C3%A9%201.svs"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "a repeated row": CLEAN + "7,LUSC\n",
     "a column of row numbers": "#," + CLEAN.strip().replace("\n", "\n1,"),
@@ -97,6 +99,7 @@ def test_a_workbook_with_a_number_for_an_id_and_a_merged_label(labels, tmp_path)
         ('slide_id,label,note\n7,LUAD,"oops\n007,LUSC,x\n', "Row 2"),
         ("slide_id,label,mpp\n7,LUAD,40\n", "mpp '40'"),
         ("", "no column named"),
+        ("slide_id,label\n7,小細胞癌\n".encode("shift-jis"), "Save it as UTF-8"),
     ],
 )
 def test_doubtful_sheets_are_refused_with_the_cause(labels, content, message):

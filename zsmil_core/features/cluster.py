@@ -1,10 +1,12 @@
 """Stations on a Ray cluster: an actor for each GPU. Ray places them, restarts those it loses, and repeats calls."""
 
+import io
 import logging
+import os
 import re
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,6 +21,7 @@ def cluster_lines(address: str, setup: Setup, device: str, workers: int | None, 
     """Yield lines to at `most` that many stations, on the cluster's GPUs unless there are none or `device` is cpu."""
     if not find_spec("ray"):
         raise RefusedError('--ray needs Ray. Install it with `pip install "zsmil[ray]"`, here and on every node.')
+    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # it crashes QuPath's Java; Ray reads this on import
     import ray
 
     with ExitStack() as stack:
@@ -55,7 +58,8 @@ def _connect(address: str) -> None:
     try:
         if found[1]:  # Ray itself would keep trying for minutes
             socket.create_connection((found[1].strip("[]"), int(found[2])), timeout=10).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        with redirect_stderr(io.StringIO()):  # given a real file, Ray turns on faulthandler, which crashes Java too
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray's errors for a wrong version, token or node share no base class
         raise RefusedError(
             f"--ray {address} cannot be joined ({cause_of(error)}). Check it with `ray status`, and run zsmil on a "

@@ -1,12 +1,10 @@
 """Slides' features: from where they are stored, else by encoding."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
-from itertools import chain
-from pathlib import Path
 
 from zsmil_core.encoders.encoder import Encoder
 from zsmil_core.features.bag_file import read_bag, read_sample
@@ -43,10 +41,10 @@ class EncodedSupply(FeatureSupply):
         self._ray = ray
 
     def has(self, entry: Entry) -> bool:
+        if entry.id in self._ensured and self._store.path(entry.id).exists():
+            return True
         try:
-            return (entry.id in self._ensured and self._store.path(entry.id).exists()) or self._stored(
-                entry
-            ) is not None
+            return self._stored(entry) is not None
         except SlideError:
             return False
 
@@ -67,7 +65,7 @@ class EncodedSupply(FeatureSupply):
 
     def ensure(self, entries: Sequence[Entry], *, device: str, workers: int | None, on_event: OnEvent) -> Supplied:
         supplied, todo, scans = Supplied(), defaultdict[Slide, list[Entry]](list), dict[str, Scan]()
-        samples: dict[Slide, Path] = {}
+        samples: dict[Slide, Entry] = {}
         look_afresh(entry.source.path for entry in entries)
         for number, entry in enumerate(entries, 1):
             try:
@@ -76,7 +74,7 @@ class EncodedSupply(FeatureSupply):
                     supplied.reused, scans[entry.id] = supplied.reused + 1, origin.scan
                 elif isinstance(entry.source, Slide):
                     todo[entry.source].append(entry)
-                    samples |= {entry.source: self._store.path(entry.id)} if origin else {}
+                    samples |= {entry.source: entry} if origin else {}
             except SlideError as error:
                 supplied.failures.append(Failure(entry.id, str(error)))
             on_event(Progress("Checking", number, len(entries), "slides"))
@@ -102,23 +100,17 @@ class EncodedSupply(FeatureSupply):
     def _encode(
         self,
         todo: dict[Slide, list[Entry]],
-        samples: dict[Slide, Path],
+        samples: dict[Slide, Entry],
         supplied: Supplied,
         machines: Machines,
         on_event: OnEvent,
     ) -> dict[str, Scan]:
-        """Encode the slides, and add to the `samples` that are stored of some."""
-        if stale := [
-            e.id
-            for e in chain(*todo.values())
-            if e.source not in samples and self._store.origin(e.id) and e.source.path.exists()
-        ]:
-            text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
-            on_event(Notice(f"{text}, and are made again.", warning=True))
-        wanted = dict.fromkeys(todo) | {
-            slide: self._wanted(entries, read_sample(samples[slide])[0] if slide in samples else None)
+        """Encode the slides, and add to the samples that some have stored under the entry in `samples`."""
+        self._warn_of_stale([entry for slide in todo if slide not in samples for entry in todo[slide]], on_event)
+        have = {slide: read_sample(self._store.path(entry.id))[0] for slide, entry in samples.items()}
+        wanted = {
+            slide: self._wanted(entries, have.get(slide)) if self._max_tiles or slide in have else None
             for slide, entries in todo.items()
-            if self._max_tiles or slide in samples
         }
         bags = machines.encode(
             wanted,
@@ -127,25 +119,39 @@ class EncodedSupply(FeatureSupply):
             Setup(self.encoder.embedding, self.embedding, self.tiling, self._store.fingerprints.absolute()),
             with_forecast(on_event, sampling=bool(self._max_tiles)),
         )
-        saving: list[Future[None]] = []
+        saving: Iterable[None] = ()
         scans, own = {}, []
         with ThreadPoolExecutor(1) as saver, closing(bags):
             for slide, new in bags:
-                _wait(saving)
-                bag = new if isinstance(new, str) else _with_stored(new, samples.get(slide))
+                list(saving)  # waits for the slide before, and raises what its saving did
+                bag = new if isinstance(new, str) else self._with_stored(new, samples.get(slide))
                 if isinstance(bag, str):
                     supplied.failures += [self._failed(entry, slide, bag) for entry in todo[slide]]
                     continue
-                saving = [saver.submit(self._store.save, entry.id, bag) for entry in todo[slide]]
+                saving = saver.map(partial(self._store.save, bag=bag), [entry.id for entry in todo[slide]])
                 supplied.encoded += len(todo[slide])
                 assert isinstance(bag.origin, Origin)
                 scans[todo[slide][0].id] = bag.origin.scan
                 own += [todo[slide][0].id] if slide.fallback_mpp not in (None, bag.origin.mpp) else []
-            _wait(saving)
+            list(saving)
         if own:
             text = f"--slide-mpp was not used for {some_of(own)}, whose pixel size is known."
             on_event(Notice(f"{text} An mpp column of the label sheet overrides it."))
         return scans
+
+    def _warn_of_stale(self, entries: Sequence[Entry], on_event: OnEvent) -> None:
+        if stale := [entry.id for entry in entries if self._store.origin(entry.id) and entry.source.path.exists()]:
+            text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
+            on_event(Notice(f"{text}, and are made again.", warning=True))
+
+    def _with_stored(self, new: Bag, sampled: Entry | None) -> Bag | str:
+        try:
+            stored = self.bag(sampled) if sampled else None
+        except SlideError as error:
+            return str(error)
+        if stored and stored.origin.fingerprint != new.origin.fingerprint:
+            return "it changed while it was encoded. Run again."
+        return completed(new, stored)
 
     def _failed(self, entry: Entry, slide: Slide, reason: str) -> Failure:
         with suppress(OSError):  # a slide that is out of reach may well be unchanged
@@ -158,18 +164,6 @@ def _outlines(entry: Entry) -> list[Region]:
     return [region for region in entry.regions or () if region.label]
 
 
-def _with_stored(new: Bag, sample: Path | None) -> Bag | str:
-    try:
-        stored = read_bag(sample) if sample else None
-    except SlideError as error:
-        if sample:
-            sample.replace(sample.with_suffix(".h5.old"))
-        return str(error)
-    if stored and stored.origin.fingerprint != new.origin.fingerprint:
-        return "it changed while it was encoded. Run again."
-    return completed(new, stored)
-
-
 def _warn_of(scans: dict[str, Scan], on_event: OnEvent) -> None:
     slides = defaultdict[str, list[str]](list)
     for name, scan in scans.items():
@@ -179,8 +173,3 @@ def _warn_of(scans: dict[str, Scan], on_event: OnEvent) -> None:
         on_event(Notice(f"{some_of(names)}: {warning}", warning=True))
     if len(slides) > _MOST_WARNINGS:
         on_event(Notice("More slides have such warnings, which the report shows.", warning=True))
-
-
-def _wait(saving: list[Future[None]]) -> None:
-    for future in saving:
-        future.result()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import Connection
+from typing import Any
 
 from loky.backend import get_context
 
@@ -51,7 +52,7 @@ class _Process:
             self._starts_left = 0
             self._running.close()
 
-    def _start(self) -> Connection:
+    def _start(self) -> Any:  # a Connection, or on Windows a PipeConnection
         with self._lock:
             self._running.close()
             if not self._starts_left:

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and digests of content."""
+"""Local files: reading text, writing whole or not at all, and telling whether one changed."""
 
 import os
 import re
@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import charset_normalizer
 import msgspec
 import xxhash
 
@@ -17,6 +16,8 @@ from zsmil_core.shared.errors import RefusedError
 CACHE = ".zsmil-cache"
 """The folder by which a working folder is known."""
 _PARTIAL_SUFFIX = ".zsmil-partial"
+
+Stamp = tuple[bytes, int, int, int]
 
 
 @contextmanager
@@ -32,20 +33,27 @@ def replacing(
             return
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        with suppress(OSError):  # there may be no file yet, or a file system without modes
-            shutil.copymode(path, partial)
+        if os.name != "nt":  # there, the only mode is read-only, and such a file could not be deleted again
+            with suppress(OSError):  # there may be no file yet, or a file system without modes
+                shutil.copymode(path, partial)
         last_check()
         partial.replace(path)
     except OSError as error:
-        error.filename = error.filename or (error.errno and str(path))  # a full disk names no file
+        if error.errno and error.filename in (None, str(partial)):  # a full disk, or a file that Windows holds open
+            error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
 
 
+def is_url(given: str | Path) -> bool:
+    """`Path` leaves an address one slash, or a backslash. A single letter is a drive."""
+    return re.match(r"[A-Za-z][\w+.-][\w+.:-]*:[/\\]", str(given)) is not None
+
+
 def local_path(option: str, given: str | Path) -> Path:
     """Refuse an address, which `Path` would take for a folder named `s3:`. It is not repeated: it may hold a secret."""
-    if re.match(r"[A-Za-z][\w+.-]+:[/\\]", str(given)):
+    if is_url(given):
         raise RefusedError(f"{option} must be a local path. Only SOURCE can be in object storage.")
     return Path(given)
 
@@ -62,18 +70,18 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Return a text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    """Return a text file as editors and spreadsheets save it: UTF-8, UTF-16, Windows-1252 or Mac OS Roman."""
+    from ftfy import guess_bytes  # slow to import
+
     try:
-        content = path.read_bytes()
-        with suppress(UnicodeDecodeError):  # in a short file, the detector can take UTF-8 for Windows-1252
-            if b"\0" not in content:
-                return content.decode("utf-8-sig")
-        text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+        text, encoding = guess_bytes(path.read_bytes())
+        if encoding == "sloppy-windows-1252" and re.search("[\x80-\x9f]", text):
+            raise UnicodeError("Windows-1252 has no such characters")
     except OSError as error:
         raise RefusedError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    if text is None:
-        raise RefusedError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(text)
+    except UnicodeError as error:
+        raise RefusedError(f"{path} is not text in a known encoding. Save it as UTF-8.") from error
+    return text.removeprefix("\ufeff")
 
 
 def digest(value: object) -> str:
@@ -81,10 +89,11 @@ def digest(value: object) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(value))
 
 
-def stamp(path: Path) -> tuple[bytes, int, int, int]:
+def stamp(path: Path) -> Stamp:
     """Return what changes whenever a file does. Raises `OSError`."""
     found = path.stat()
-    return os.fsencode(path.absolute()), found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    changed = found.st_ino if os.name == "nt" else found.st_ctime_ns  # on Windows, ctime is when it was created
+    return os.fsencode(path.resolve()), found.st_size, found.st_mtime_ns, changed
 
 
 def fingerprint(paths: Iterable[Path]) -> str:

@@ -1,11 +1,10 @@
 """Knowing a slide by its content, without reading all of it on every run."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from zsmil_core.shared.entries import Location, Slide
-from zsmil_core.shared.files import digest, fingerprint, write_whole
+from zsmil_core.shared.files import digest, fingerprint, stamp, write_whole
 from zsmil_core.slides.formats import files_of
 from zsmil_core.slides.remote import identity_of
 
@@ -18,23 +17,19 @@ def size_bytes(path: Location) -> int:
 class Fingerprints:
     """Fingerprints of slides, remembered in `folder` for as long as the file system shows no change."""
 
-    folder: Path | None
+    folder: Path
 
     def of(self, slide: Slide) -> str:
         whole = self._of_files(files_of(slide.path)) if isinstance(slide.path, Path) else identity_of(slide.path)[1]
         return whole + (f"#{slide.series}" if slide.series else "")
 
     def absolute(self) -> "Fingerprints":
-        return Fingerprints(self.folder and self.folder.absolute())
-
-    def is_at_hand(self) -> bool:
-        return self.folder is not None and self.folder.parent.is_dir()
+        return Fingerprints(self.folder.absolute())
 
     def _of_files(self, files: list[Path]) -> str:
-        if self.folder is None:
+        if not self.folder.parent.is_dir():  # a node that does not share the working folder makes none of its own
             return fingerprint(files)
-        states = [(os.fsencode(file.resolve()), file.stat()) for file in files]
-        memo = self.folder / digest([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states])
+        memo = self.folder / digest(list(map(stamp, files)))
         if not memo.exists():
             write_whole(memo, fingerprint(files).encode())
-        return memo.read_text()
+        return memo.read_text("ascii")
