@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import zsmil_core as zsmil
 from benchmarks import inputs
-from zsmil_core.slides.stream import usable_cores
+from zsmil_core.shared.workers import usable_cores
 
 
 @contextmanager
@@ -28,6 +28,7 @@ def loopback_cluster(*cores):
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps to 127.0.0.1, on Linux too
             "RAY_worker_niceness": "0",  # as the local run has
+            "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # Java, which later tests start, needs its own
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_TMPDIR": folder,
             "PYTHONPATH": str(Path(zsmil.__file__).parents[1]),

@@ -28,7 +28,7 @@ def peak_mb(command):
 def evaluating(scratch):
     print(" slides  peak MB")
     for slides in (200, 2000):
-        bags = inputs.random_bags(scratch / str(slides), slides, 10_000, distinct=4)
+        bags = inputs.random_bags(scratch / str(slides), slides, 10_000, distinct=20)
         given = "--labels", bags / "labels.csv", "--prototypes", bags / "strong.npz", "--shots", "1", "--draws", "2"
         print(f"{slides:7,} {peak_mb([*inputs.ZSMIL, 'evaluate', bags, *given]):8,.0f}")
 

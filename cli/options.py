@@ -75,7 +75,7 @@ class Source:
     def project(self) -> "Project | None":
         from qupath_plugin import Project
         from qupath_plugin.project_file import find_project
-        from zsmil_core.cohort.buckets import is_url
+        from zsmil_core.shared.files import is_url
 
         if not is_url(self.source) and find_project(Path(self.source)):
             return Project(self.source, slides=self.slides, use_qupath=not self.no_qupath)

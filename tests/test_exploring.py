@@ -65,12 +65,13 @@ def test_what_a_user_wrote_among_the_suggestions_is_never_lost(zsmil_cli, tmp_pa
     bags, sheet = making.write_cohort(tmp_path, 4)[0], tmp_path / "bags-zsmil" / "suggested.csv"
     sheet.parent.mkdir()
     notes = "slide_id,chosen,note\ns000-0,suggested,one\ns000-0,suggested,two\n,,three\n,,four\n"
-    sheet.write_text(notes)
-    ids("suggest", bags)
-    assert [row["note"] for row in rows(sheet) if row["note"]] == ["one", "two", "three", "four"]
-    sheet.write_text(notes.replace(",", ";"))
-    assert "commas" in zsmil_cli("suggest", bags, status=2)
-    assert sheet.read_text() == notes.replace(",", ";")
+    for delimiter in ",;":
+        sheet.write_text(notes.replace(",", delimiter))
+        ids("suggest", bags)
+        assert [row["note"] for row in rows(sheet) if row["note"]] == ["one", "two", "three", "four"]
+    sheet.write_text(headless := notes.partition("\n")[2])
+    assert "header" in zsmil_cli("suggest", bags, status=2)
+    assert sheet.read_text() == headless
 
 
 def test_suggest_needs_neither_labels_nor_a_task(tmp_path):

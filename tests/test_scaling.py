@@ -24,7 +24,7 @@ from zsmil_core.features import machines, processes
 from zsmil_core.features.cluster import shares_of
 from zsmil_core.features.dealing import lots_of
 from zsmil_core.results.out_folder import OutFolder
-from zsmil_core.slides.stream import usable_cores
+from zsmil_core.shared.workers import usable_cores
 
 
 @pytest.fixture(scope="module")

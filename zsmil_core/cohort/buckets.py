@@ -8,7 +8,6 @@ from zsmil_core.cohort.folders import check_ids, slide_entries
 from zsmil_core.cohort.walking import beside_slides
 from zsmil_core.shared.entries import Cohort
 from zsmil_core.shared.errors import RefusedError
-from zsmil_core.shared.files import is_url as is_url
 from zsmil_core.slides.formats import REMOTE, is_hidden
 from zsmil_core.slides.remote import UnreachableError, storage_of
 

@@ -1,14 +1,12 @@
 """Training and scoring one head on one draw: side by side on the cores, or batched on a GPU."""
 
 import io
-import multiprocessing
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
-import loky
 import numpy as np
 import psutil
 import torch
@@ -22,7 +20,7 @@ from zsmil_core.mil.training import Training, recipe_of, train_zs_mil
 from zsmil_core.shared.entries import Floats, Ints
 from zsmil_core.shared.events import Notice, OnEvent, Progress, counted
 from zsmil_core.shared.files import digest, write_whole
-from zsmil_core.shared.lifeline import end_with_parent
+from zsmil_core.shared.workers import usable_cores, worker_pool
 
 _REVISION = 1
 """Raise it when training changes, so that stored trials are not taken for the new ones."""
@@ -83,7 +81,7 @@ def _run_all(
     if device.type != "cpu":
         yield from (run_batch(batch, prototypes, device) for batch in _batches(todo))
         return
-    cores = loky.cpu_count()
+    cores = usable_cores()
     workers = min(len(todo), workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES))
     if workers < 2:
         yield from (run_batch([trial], prototypes, device) for trial in todo)
@@ -91,15 +89,9 @@ def _run_all(
     # The slowest go first, so that the cores finish together.
     cost = {"transmil": 20, "abmil": 2}
     todo = sorted(todo, key=lambda t: -len(t.training.bags) * cost.get(t.training.recipe.aggregator, 1))
-    their_end, our_end = multiprocessing.Pipe(duplex=False)
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(max(1, cores // workers)))
-    pool = loky.ProcessPoolExecutor(workers, initializer=end_with_parent, initargs=(their_end,), env=threads)
-    try:
+    with worker_pool(workers, threads=max(1, cores // workers)) as pool:
         for future in as_completed([pool.submit(run_batch, [trial], prototypes, device) for trial in todo]):
             yield future.result()
-    finally:
-        pool.shutdown(kill_workers=True)
-        our_end.close()
 
 
 def _batches(todo: Sequence[Trial]) -> Iterator[Sequence[Trial]]:

@@ -11,8 +11,8 @@ from typing import Protocol
 from zsmil_core.features.station import Lot, Report, Underway
 from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.events import Notice, OnEvent, Progress
+from zsmil_core.shared.workers import interrupt_held
 from zsmil_core.slides.sampling import Wanted
-from zsmil_core.slides.stream import interrupt_held
 
 MOST_RESTARTS = 3
 _MOST_IN_A_LOT = 32

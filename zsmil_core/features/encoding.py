@@ -28,7 +28,7 @@ def encode_slides(
     *,
     workers: int | None,
     on_event: OnEvent,
-    wanted: Mapping[Slide, Wanted] | None = None,
+    wanted: Mapping[Slide, Wanted | None] | None = None,
     later: int = 0,
 ) -> Generator[tuple[Slide, Bag | str]]:
     """Yield each slide with its bag or the reason that it has none.

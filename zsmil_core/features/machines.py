@@ -11,9 +11,9 @@ from zsmil_core.features.processes import device_lines
 from zsmil_core.features.station import Lot, Setup
 from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.events import Notice, OnEvent, counted
+from zsmil_core.shared.workers import usable_cores
 from zsmil_core.slides.identity import size_bytes
 from zsmil_core.slides.sampling import Wanted
-from zsmil_core.slides.stream import usable_cores
 
 
 @dataclass(frozen=True)

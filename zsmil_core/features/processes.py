@@ -13,8 +13,8 @@ from loky.backend import get_context
 
 from zsmil_core.features.dealing import MOST_RESTARTS, Line, LostError
 from zsmil_core.features.station import Lot, Report, Setup, Station
-from zsmil_core.shared.lifeline import end_with_parent
-from zsmil_core.slides.stream import MOST_WORKERS, usable_cores
+from zsmil_core.shared.workers import end_with_parent, usable_cores
+from zsmil_core.slides.stream import MOST_WORKERS
 
 
 def device_lines(setup: Setup, devices: Sequence[str], workers: int | None) -> list[Line]:

@@ -43,7 +43,7 @@ class Setup:
             self.fingerprints,
             workers=workers,
             on_event=on_event,
-            wanted={slide: wanted for slide, wanted in lot.slides.items() if wanted},
+            wanted=lot.slides,
             later=lot.later,
         )
 

@@ -41,7 +41,5 @@ def with_suggestions(path: Path, suggestions: Sequence[Suggestion]) -> bytes:
 def _rows(path: Path) -> list[dict[str, str]]:
     rows = read_rows(path) if path.exists() else []
     if rows and not {"slide_id", "chosen"} <= rows[0].keys():
-        raise RefusedError(
-            f"{path} lacks the column slide_id or chosen. Save it with commas between its columns, or move it away."
-        )
+        raise RefusedError(f"{path} lacks the column slide_id or chosen. Restore its header, or move it away.")
     return rows

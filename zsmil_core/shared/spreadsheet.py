@@ -25,8 +25,10 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[str | int | float |
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
-    """Return the rows of a file that `csv_bytes` made, with each cell as it was given."""
-    rows = csv.DictReader(io.StringIO(read_text(path), newline=""), restval="")
+    """Return the rows of a file that `csv_bytes` made, with each cell as it was given, also once Excel has saved it."""
+    text = read_text(path)
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, restval="")
     return [{name: _GUARD.sub("", cell) for name, cell in row.items() if name} for row in rows]
 
 

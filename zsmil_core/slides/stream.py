@@ -1,23 +1,16 @@
 """The tile stream: workers find tissue and decode blocks of tiles, running ahead of whoever reads them."""
 
-import multiprocessing
-import os
-import signal
-import sys
-import threading
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
-from multiprocessing import resource_tracker
-
-import loky
 
 from zsmil_core.shared.entries import Pixels, Slide
 from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.provenance import Tiling
+from zsmil_core.shared.workers import usable_cores, worker_pool
 from zsmil_core.slides import worker
 from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.plan import Plan
@@ -49,19 +42,13 @@ class Unread:
     reason: str
 
 
-def usable_cores() -> int:
-    """loky heeds affinity and cgroups. Slurm may grant fewer cores without enforcing it."""
-    cores: int = loky.cpu_count()
-    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or cores))
-
-
 def stream_tiles(
     slides: Sequence[Slide],
     tiling: Tiling,
     fingerprints: Fingerprints,
     *,
     workers: int | None = None,
-    wanted: Mapping[Slide, Wanted] | None = None,
+    wanted: Mapping[Slide, Wanted | None] | None = None,
 ) -> Generator[Block | Unread]:
     """Yield each slide's blocks in order, up to its last block or an `Unread`.
 
@@ -74,7 +61,7 @@ def stream_tiles(
     todo, alone = deque(slides), False
     while todo:
         try:
-            with _pool(workers, ring) as pool:
+            with worker_pool(workers, start=partial(worker.start, ring)) as pool:
                 due = [todo[0]] if alone else list(todo)
                 planned = _plans(pool, ring, range(slots, slots + workers), due, tiling, fingerprints, wanted or {})
                 for item in _blocks(pool, ring, slots, planned):
@@ -89,40 +76,6 @@ def stream_tiles(
             alone = False
 
 
-@contextmanager
-def _pool(workers: int, ring: Ring) -> Iterator[Executor]:
-    """loky starts fresh interpreters, as spawn does, but does not run the caller's script again in each."""
-    their_end, our_end = multiprocessing.Pipe(duplex=False)
-    one_thread = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    pool = loky.ProcessPoolExecutor(workers, initializer=worker.start, initargs=(ring, their_end), env=one_thread)
-    with closing(their_end), closing(our_end):
-        try:
-            with interrupt_held():
-                pool.submit(int)  # starts the workers
-            yield pool
-        finally:
-            pool.shutdown(kill_workers=True)
-
-
-@contextmanager
-def interrupt_held() -> Iterator[None]:
-    """Put off Ctrl-C. Processes that start meanwhile never get it, and so print no traceback from their imports."""
-    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it would lift the block
-    pressed: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))  # other threads still get it
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        signal.signal(signal.SIGINT, handler)
-        if pressed:
-            signal.raise_signal(signal.SIGINT)
-
-
 def _plans(
     pool: Executor,
     ring: Ring,
@@ -130,7 +83,7 @@ def _plans(
     slides: list[Slide],
     tiling: Tiling,
     fingerprints: Fingerprints,
-    wanted: Mapping[Slide, Wanted],
+    wanted: Mapping[Slide, Wanted | None],
 ) -> Iterator[tuple[Slide, Plan | SlideError]]:
     """Yield each slide's plan, with the next few under way so that finding tissue hides behind encoding."""
     submitted = (

@@ -6,13 +6,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from multiprocessing.connection import Connection
 
 import cv2
 
 from zsmil_core.shared.entries import Ints, Location, Slide
 from zsmil_core.shared.errors import SlideError, cause_of
-from zsmil_core.shared.lifeline import end_with_parent
 from zsmil_core.shared.provenance import Tiling
 from zsmil_core.slides.identity import Fingerprints
 from zsmil_core.slides.plan import Cut, plan_slide
@@ -23,10 +21,9 @@ from zsmil_core.slides.sampling import Wanted
 _ring: Ring
 
 
-def start(ring: Ring, lifeline: Connection) -> None:
+def start(ring: Ring) -> None:
     global _ring
     _ring = ring
-    end_with_parent(lifeline)
     cv2.setNumThreads(1)
     warnings.simplefilter("ignore")
     logging.disable()
