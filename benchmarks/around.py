@@ -32,9 +32,8 @@ def measure(path, encoder, out):
         return timed(lambda: zsmil.predict(cohort, head=first.head, **quiet))
 
     def tissue():
-        return timed(
-            lambda: plan_slide(Slide(path), open_slide(path), Tiling(), Fingerprints(Path(tempfile.mkdtemp(dir=out))))
-        )
+        unknown = Fingerprints(Path(tempfile.mkdtemp(dir=out)))
+        return timed(lambda: plan_slide(Slide(path), open_slide(path), Tiling(), unknown))
 
     return first.results[0].tiles, *(statistics.median(step() for _ in range(5)) for step in (tissue, results))
 

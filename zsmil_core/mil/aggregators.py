@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from zsmil_core.encoders.cpu_kernels import HAS_BFLOAT16
 
-_LARGE_BAG = 500
+_LARGE_BAG, _SIZE_STEP = 500, 256
 
 
 class Pooling(nn.Module):
@@ -54,10 +54,8 @@ class GatedAttention(Pooling):
         return attention @ tiles, attention, tiles
 
     def pool(self, tiles: Tensor) -> Tensor:
-        """A CPU trains on large bags in bfloat16, whose rounding is far below the noise of dropout."""
         in_half = self.training and tiles.is_cpu and HAS_BFLOAT16 and len(tiles) >= _LARGE_BAG
-        with torch.autocast("cpu", torch.bfloat16, enabled=in_half):
-            scores = self._scores(tiles).to(tiles.dtype)
+        scores = self._scores_in_half(tiles) if in_half else self._scores(tiles)
         if self.training:  # rows of zeros pad the bags of a batch to one length
             scores = scores.masked_fill(~tiles.any(-1), -torch.inf)
         return scores.softmax(0) @ tiles
@@ -65,3 +63,10 @@ class GatedAttention(Pooling):
     def _scores(self, tiles: Tensor) -> Tensor:
         scores: Tensor = self.score(self.dropout(self.content(tiles) * self.gate(tiles)))
         return scores[:, 0]
+
+    def _scores_in_half(self, tiles: Tensor) -> Tensor:
+        """bfloat16's rounding is far below the noise of dropout. oneDNN keeps megabytes for each shape that it meets,
+        so bags are padded to few sizes."""
+        padded = nn.functional.pad(tiles.bfloat16(), (0, 0, 0, -len(tiles) % _SIZE_STEP))
+        with torch.autocast("cpu", torch.bfloat16):
+            return self._scores(padded)[: len(tiles)].to(tiles.dtype)

@@ -25,6 +25,7 @@ def worker_pool(workers: int, *, threads: int = 1, start: Callable[[], object] =
     """loky starts fresh interpreters, as spawn does, but does not run the caller's script again in each."""
     their_end, our_end = multiprocessing.Pipe(duplex=False)
     limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # it would take importing PyTorch for a leak, restart and warn
     pool = loky.ProcessPoolExecutor(workers, initializer=_begin, initargs=(their_end, start), env=limits)
     with closing(their_end), closing(our_end):
         try:
