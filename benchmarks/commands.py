@@ -15,7 +15,7 @@ from benchmarks.timing import seconds, timed
 from onnx_export.exporting import export_head
 from onnx_export.runtime import OnnxHead
 
-SIZES = {"50 slides of 100 tiles": (50, 100), "100 slides of 6,400 tiles": (100, 6400)}
+SIZES = {"50 slides of 100 tiles": (50, 100), "60 slides of 6,400 tiles": (60, 6400)}
 
 
 def alone(scratch):
@@ -29,21 +29,21 @@ def on_cohort(scratch, count, tiles):
     (slides, out), sheet = inputs.encoded_cohort(scratch, count, tiles), inputs.label(scratch / "labels.csv", 8)
     head, onnx, encoder = scratch / "head.safetensors", scratch / "head.onnx", f"local-dir:{scratch / 'model'}"
 
-    def step(name, function, *phrase, keep=False, source=slides, **options):
+    def step(name, function, *phrase, keep=False, warm=True, **options):
         flags = [part for key, value in options.items() for part in (f"--{key}", value)]
-        command = partial(seconds, *inputs.ZSMIL, name, source, *phrase, "--labels", sheet, "--out", out, *flags)
+        command = partial(seconds, *inputs.ZSMIL, name, slides, *phrase, "--labels", sheet, "--out", out, *flags)
         options = {key: OnnxHead(value) if value == onnx else value for key, value in options.items()}
 
         def call():
-            cohort = zsmil.read_cohort(source, labels=sheet)
+            cohort = zsmil.read_cohort(slides, labels=sheet)
             return timed(lambda: function(cohort, *phrase, out=out, on_event=lambda _: None, **options))
 
         times = []
-        for way in (command, call, call):
+        for way in (command, call, call) if warm else (command, call):
             for made in [] if keep else [path for path in out.iterdir() if path.name != "features"]:
                 shutil.rmtree(made) if made.is_dir() else made.unlink()
             times.append(way())
-        return times[0], times[2]
+        return times[0], times[-1]
 
     yield "`encode`, all stored", step("encode", zsmil.encode, encoder=encoder)
     yield "`train`", step("train", zsmil.train, task="nsclc")
@@ -57,7 +57,7 @@ def on_cohort(scratch, count, tiles):
     yield "`predict`", step("predict", zsmil.predict, head=head)
     yield "`predict` from ONNX", step("predict", zsmil.predict, head=onnx)
     inputs.label(sheet, count)
-    yield "`evaluate`", step("evaluate", zsmil.evaluate, task="nsclc")
+    yield "`evaluate`", step("evaluate", zsmil.evaluate, warm=False, task="nsclc")
 
 
 if __name__ == "__main__":
