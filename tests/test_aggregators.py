@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from benchmarks import plain_mil
+from zsmil_core.mil.aggregators import dropout_by_bytes
 from zsmil_core.mil.networks import AGGREGATORS, RANDOM_STARTS, ZeroShotHead, ZsMilHead
 from zsmil_core.mil.prototypes import Prototypes, unit
 from zsmil_core.mil.training import Training, train_zs_mil
@@ -49,6 +50,14 @@ def test_probabilities_and_gradients_equal_the_equations(aggregator, tiles):
     ours = torch.autograd.grad(head.pooled_logits(bag)[0], list(head.parameters()))
     for got, theirs in zip(ours, torch.autograd.grad(wanted[0], list(twin.parameters())), strict=True):
         assert torch.allclose(got, theirs, atol=1e-5, rtol=1e-5)
+
+
+def test_dropout_by_bytes_drops_its_share_everywhere_and_keeps_the_mean():
+    torch.manual_seed(0)
+    first, second = (dropout_by_bytes(torch.ones(4096, 384), 7 / 16) for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 16 / 9])
+    assert ((first == 0).float().mean(0) - 7 / 16).abs().max() < 0.035
+    assert float((first * second).mean()) == pytest.approx(1, abs=0.01)
 
 
 def test_training_on_a_large_bag_follows_the_exact_gradients():

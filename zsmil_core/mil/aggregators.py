@@ -65,8 +65,15 @@ class GatedAttention(Pooling):
         return scores[:, 0]
 
     def _scores_in_half(self, tiles: Tensor) -> Tensor:
-        """bfloat16's rounding is far below the noise of dropout. oneDNN keeps megabytes for each shape that it meets,
-        so bags are padded to few sizes."""
+        """Return what `_scores` does in training, in far less time. Dropout's noise dwarfs the rounding."""
+        # oneDNN keeps megabytes for each shape that it meets, so bags are padded to few sizes.
         padded = nn.functional.pad(tiles.bfloat16(), (0, 0, 0, -len(tiles) % _SIZE_STEP))
         with torch.autocast("cpu", torch.bfloat16):
-            return self._scores(padded)[: len(tiles)].to(tiles.dtype)
+            scores: Tensor = self.score(dropout_by_bytes(self.content(padded) * self.gate(padded), self.dropout.p))
+        return scores[: len(tiles), 0].to(tiles.dtype)
+
+
+def dropout_by_bytes(values: Tensor, share: float) -> Tensor:
+    """Drop a `share` that is a multiple of 1/256, as 7/16 is. PyTorch's dropout draws a whole number for each value."""
+    drawn = torch.randint(-(2**63), 2**63 - 1, (values.numel() // 8,)).view(torch.uint8).view(values.shape)
+    return values * drawn.ge_(round(256 * share)).to(values.dtype).div_(1 - share)
