@@ -7,10 +7,7 @@ FOLDER holds pt_files/, labels.csv and strong.npz. Without it, 40 random bags of
 
 import argparse
 import csv
-import subprocess
-import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -19,6 +16,7 @@ import torch
 
 from benchmarks.inputs import ZSMIL, random_bags
 from benchmarks.plain_mil import ZsMil, train
+from benchmarks.timing import seconds, timed
 from zsmil_core.evaluation.protocol import TABLE_1, TABLE_2
 
 
@@ -51,11 +49,8 @@ def main():
         out, folder = Path(scratch, "out"), given.folder or random_bags(Path(scratch, "bags"), 40, 1000, suffix=".pt")
         inputs = "--labels", folder / "labels.csv", "--prototypes", folder / "strong.npz", "--out", out
         protocol = "--paper", "--draws", given.draws, "--shots", given.shots, "--device", "cpu"
-        began = time.perf_counter()
-        subprocess.run([*ZSMIL, "evaluate", folder, *inputs, *protocol], check=True, stdout=sys.stderr)
-        ours, began = time.perf_counter() - began, time.perf_counter()
-        plain_loop(folder, out / "evaluation" / "splits.csv")
-        plain = time.perf_counter() - began
+        ours = seconds(*ZSMIL, "evaluate", folder, *inputs, *protocol)
+        plain = timed(lambda: plain_loop(folder, out / "evaluation" / "splits.csv"))
     print(f"plain loop {plain:.0f} s, zsmil {ours:.0f} s: {ours / plain:.2f} of the time")
 
 

@@ -1,7 +1,7 @@
 """From a slide to stored features, beside TRIDENT, LazySlide and slide2vec, each at its defaults and at its best.
 
-All get the same slides, weights and cores, and each counts its own tiles. They take turns on each slide, and those
-near the lead take more turns, so that a drift in the machine's speed favours none. Times include finding tissue and
+All get the same slides, weights and cores, and each counts its own tiles. They take turns on each slide; zsmil and
+the leading peers take more turns, so that a drift in the machine's speed favours none. Times include finding tissue and
 writing, and leave out imports, loading the model and compiling. Install each peer in an environment of its own, with
 cuCIM if it is to run on a GPU.
 """
@@ -39,7 +39,7 @@ def main(scratch):
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--batch", type=int, default=8, help="the peers' best batch on a CPU")
-    parser.add_argument("--repeats", type=int, default=3, help="turns for those within 2× of the fastest")
+    parser.add_argument("--repeats", type=int, default=3, help="turns for zsmil and the leading peers")
     args = parser.parse_args()
     pythons = {peer: python for peer in SETTINGS if (python := getattr(args, peer))}
     if not pythons:
@@ -49,6 +49,7 @@ def main(scratch):
     pythons["zsmil"] = sys.executable
     print(f"Tiles/s on {device}, with each tool's number of tiles in brackets.\n")
     show("Model, slide", *map(", ".join, columns), "To the fastest defaults", "To the fastest of all")
+    show(*["---"] * (len(columns) + 3))
     for name in args.models:
         (folder := scratch / name.replace("/", "")).mkdir()
         tiles = args.tiles or (CPU_TILES[name] if device == "cpu" else 20_000)
@@ -75,8 +76,11 @@ def take_turns(tools, columns, job, slide, repeats):
         for tool, setting in columns:
             tiles[tool, setting], seconds = ask(tools[tool], job | {"setting": setting}, slide)
             rates[tool, setting].append(tiles[tool, setting] / seconds)
-        fastest = max(map(max, rates.values()))
-        columns = [column for column in columns if column == OURS or 2 * max(rates[column]) > fastest]
+        leaders = (
+            max((c for c in rates if c != OURS and c[1] in among), key=lambda c: statistics.median(rates[c]))
+            for among in (["defaults"], ["best", "compiled"])
+        )
+        columns = [*leaders, OURS]
     return {column: (tiles[column], statistics.median(own)) for column, own in rates.items()}
 
 

@@ -1,7 +1,6 @@
 """Seconds on the clock, of a function or of a whole process."""
 
 import subprocess
-import sys
 import time
 
 
@@ -12,8 +11,4 @@ def timed(work):
 
 
 def seconds(*command):
-    began = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stderr}")
-    return time.perf_counter() - began
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True))

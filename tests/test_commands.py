@@ -287,7 +287,10 @@ def test_only_loses_no_other_slides_results(run, zsmil_cli, slides, out):
 def test_only_renews_the_other_calls_and_keeps_none_that_no_longer_holds(run, slides, out, tmp_path):
     run()
     making.write_svs(slides / "c.svs", making.scene(768, 512, 9))
-    assert "0 encoded" in run("--only", "d", "--method", "zero-shot")
+    run("--method", "zero-shot", command="train")  # withdraws the predictions
+    said = run("--only", "d", "--method", "zero-shot")
+    assert "0 encoded" in said
+    assert "Warning: c cannot be called" in said
     run("--method", "zero-shot", "--out", tmp_path / "whole")
     rows, whole = reference.predictions(out), reference.predictions(tmp_path / "whole")
     assert [rows[name] for name in "abd"] == [whole[name] for name in "abd"]

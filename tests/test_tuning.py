@@ -112,6 +112,14 @@ def test_the_cpus_kernels_change_only_the_rounding(name, dtype):
         assert not any(isinstance(layer, nn.GELU) for layer in tuned.modules())
 
 
+def test_linear_layers_of_any_form_stay_right():
+    rows, weight, bias = torch.randn(3, 8), torch.randn(4, 8), torch.randn(8)
+    for arguments in (rows, weight, bias[::2]), (rows, weight[0]), (rows.double(), weight.double()), (rows[0], weight):
+        with CpuKernels():
+            ours = nn.functional.linear(*arguments)
+        torch.testing.assert_close(ours, nn.functional.linear(*arguments))
+
+
 @needs_bfloat16
 @pytest.mark.parametrize(
     "options", [{}, {"scale": 0.3}, {"is_causal": True}, {"attn_mask": torch.ones(9, 9).bool().triu()}], ids=str

@@ -23,7 +23,7 @@ from zsmil_core.shared.ahead import Made, ahead
 from zsmil_core.shared.choices import Heatmaps, check_range
 from zsmil_core.shared.entries import Bag, Cohort, Entry, Failure
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.events import Notice, OnEvent, Progress, log_event
+from zsmil_core.shared.events import Notice, OnEvent, Progress, log_event, some_of
 from zsmil_core.shared.files import local_path
 from zsmil_core.shared.prediction import Predictor, Result
 from zsmil_core.shared.provenance import Space
@@ -111,7 +111,6 @@ class Job:
         self.out, self.supply, self._supplied = out, supply, Supplied()
         self.device, self.workers = options.get("device", "auto"), options.get("workers")
         self.on_event = options.get("on_event", log_event)
-        self._last_errors = out.last_errors()  # new features or a new head will withdraw that file
 
     def prototypes(self, lesson: Lesson) -> Prototypes | None:
         return choose_start(lesson, self.supply, self.out.cache / "prompts", self.on_event)
@@ -164,10 +163,11 @@ class Job:
     ) -> Summary:
         """Call the `wanted` entries. Others that the folder has a row for keep one, from their stored features."""
         asked = {entry.id for entry in wanted}
-        kept = {entry.id: entry for entry in entries if entry.id in self._last_errors and entry.id not in asked}
+        last_errors = self.out.last_errors() if len(asked) < len(entries) else {}
+        kept = {entry.id: entry for entry in entries if entry.id in last_errors and entry.id not in asked}
         stale = "has no features that still hold. Run without --only."
         unusable = [
-            Failure(name, self._last_errors[name] or entry.fault or f"{entry.title} {stale}")
+            Failure(name, last_errors[name] or entry.fault or f"{entry.title} {stale}")
             for name, entry in kept.items()
             if entry.fault or not self.supply.has(entry)
         ]
@@ -182,6 +182,10 @@ class Job:
             sinks=sinks,
             on_event=self.on_event,
         )
+        called_before = {name for name in kept if not last_errors[name]}
+        if lost := [one.slide_id for one in outcomes if isinstance(one, Failure) and one.slide_id in called_before]:
+            text = f"{some_of(lost)} cannot be called from stored features now. Earlier calls are in history/"
+            self.on_event(Notice(f"{text}. Run without --only to call every slide.", warning=True))
         outcomes = [outcome for outcome in outcomes if outcome.slide_id in asked]
         self.failures.extend([one for one in outcomes if isinstance(one, Failure) and one not in self.failures])
         results = tuple(outcome for outcome in outcomes if isinstance(outcome, Result))

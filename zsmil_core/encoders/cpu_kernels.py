@@ -10,8 +10,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 _HAS = torch.cpu.get_capabilities()
-HAS_BFLOAT16 = bool(_HAS.get("avx512_bf16") or _HAS.get("amx_bf16"))
 _HAS_ONEDNN = bool(_HAS.get("avx2")) and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+HAS_BFLOAT16 = bool(
+    _HAS_ONEDNN and (_HAS.get("avx512_bf16") or _HAS.get("amx_bf16")) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+)
 _packed = WeakTensorKeyDictionary()
 
 
@@ -22,15 +24,15 @@ class CpuKernels(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function is functional.linear and serves(args[0]):
+        if function is functional.linear and len(args) > 1 and serves(*args[:2]):
             function = linear
         elif function is functional.scaled_dot_product_attention and _is_slow_attention(args, kwargs):
             function, kwargs = _attention, {"scale": kwargs.get("scale")}
         return function(*args, **kwargs)
 
 
-def serves(tensor: Tensor) -> bool:
-    return _HAS_ONEDNN and tensor.is_cpu and tensor.dtype != torch.float16
+def serves(input: Tensor, weight: Tensor) -> bool:
+    return _HAS_ONEDNN and input.is_cpu and weight.ndim == 2 and input.dtype in (torch.float32, torch.bfloat16)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: str | None = None) -> Any:
@@ -42,6 +44,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: s
         if weight not in _packed:
             _packed[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, input[..., 0].numel())
         weight = _packed[weight]
+    bias = None if bias is None else bias.contiguous()  # oneDNN ignores its strides
     return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "gelu" if gelu else "none", [], gelu or "")
 
 

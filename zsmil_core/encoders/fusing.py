@@ -30,7 +30,7 @@ class _LinearGelu(nn.Module):
     def forward(self, tokens: Tensor) -> Any:
         if tokens.is_cuda and tokens.dtype == torch.float16 and self.bias is not None:
             return cublas_gelu(tokens, self.weight, self.bias)
-        if cpu_kernels.serves(tokens) and not torch.compiler.is_compiling():
+        if cpu_kernels.serves(tokens, self.weight) and not torch.compiler.is_compiling():
             return cpu_kernels.linear(tokens, self.weight, self.bias, gelu=self.approximate)
         return functional.gelu(functional.linear(tokens, self.weight, self.bias), approximate=self.approximate)
 

@@ -22,7 +22,7 @@ from zsmil_core.shared.events import Notice, OnEvent, Progress, counted
 from zsmil_core.shared.files import digest, write_whole
 from zsmil_core.shared.workers import usable_cores, worker_pool
 
-_REVISION = 1
+_REVISION = 2
 """Raise it when training changes, so that stored trials are not taken for the new ones."""
 _BATCH = 16
 _WORKER_BYTES = 2 << 30

@@ -1,6 +1,5 @@
 """Calling every entry with a head, and writing what comes of it."""
 
-import os
 import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
@@ -21,8 +20,9 @@ from zsmil_core.shared.errors import SlideError
 from zsmil_core.shared.events import Notice, OnEvent, Progress, some_of
 from zsmil_core.shared.files import digest
 from zsmil_core.shared.prediction import Predictor, Result
+from zsmil_core.shared.workers import usable_cores
 
-_THREADS = min(4, max(2, os.cpu_count() or 2))
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,12 @@ def call_entries(
     outcomes, with_heatmap, unplaced = dict[str, Result | Failure](), list[str](), list[str]()
     on_event(Progress("Predicting", 0, len(entries), "slides"))
     out.drop_heatmaps_of_other_heads(head.id)
+    threads = min(_MOST_THREADS, max(2, usable_cores()))
     with ExitStack() as stack:
         spool = stack.enter_context(tempfile.TemporaryFile(dir=out.cache))
         report = Report(head, entries, out.cache / "pictures", spool)
         receivers = [stack.enter_context(sink.opened(head, out.path, on_event)) for sink in sinks]
-        for entry, calling in stack.enter_context(closing(ahead(call, entries, _THREADS))):
+        for entry, calling in stack.enter_context(closing(ahead(call, entries, threads))):
             called = calling.result()
             if called.drawn and not out.has_heatmap(entry.id, called.drawn.key):
                 out.save_heatmap(entry.id, called.drawn.heatmap, called.drawn.key)

@@ -110,15 +110,16 @@ class OutFolder:
             write(partial)
 
     def last_errors(self) -> dict[str, str]:
-        """Return each slide in predictions.csv with its error, which is empty if it has a call."""
+        """Return each slide in the latest predictions, even if withdrawn, with its error. One with a call has none."""
+        latest = self.predictions if self.predictions.exists() else max(self._earlier_predictions(), default=None)
         with suppress(RefusedError, csv.Error):
-            return {row.get("slide_id", ""): row.get("error", "") for row in read_rows(self.predictions)}
+            return {row.get("slide_id", ""): row.get("error", "") for row in (read_rows(latest) if latest else ())}
         return {}
 
     def earlier_calls(self, classes: Sequence[str]) -> dict[str, str] | None:
         """Return each slide's last replaced call among these classes. A run may have called only some slides."""
         calls: dict[str, str] = {}
-        for path in sorted(self.path.glob("history/*/predictions.csv"))[-_RUNS_COMPARED:]:
+        for path in self._earlier_predictions()[-_RUNS_COMPARED:]:
             with suppress(RefusedError, csv.Error):
                 calls |= read_calls(path, classes)
         return calls or None
@@ -169,6 +170,9 @@ class OutFolder:
 
     def heatmap(self, slide_id: str) -> Path:
         return self.heatmaps / f"{slide_id}.geojson"
+
+    def _earlier_predictions(self) -> list[Path]:
+        return sorted(self.path.glob("history/*/predictions.csv"))
 
     def _retire(self, path: Path) -> None:
         if path.exists():

@@ -75,8 +75,8 @@ def read_text(path: Path) -> str:
 
     try:
         text, encoding = guess_bytes(path.read_bytes())
-        if encoding == "sloppy-windows-1252" and re.search("[\x80-\x9f]", text):
-            raise UnicodeError("Windows-1252 has no such characters")
+        if "\0" in text.rstrip("\0") or (encoding == "sloppy-windows-1252" and re.search("[\x80-\x9f]", text)):
+            raise UnicodeError("no text has such characters")
     except OSError as error:
         raise RefusedError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
