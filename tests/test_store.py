@@ -77,6 +77,26 @@ def test_another_encoder_tiling_or_pixel_size_encodes_again(encode, tmp_path):
     assert encode(encoder=making.write_model(tmp_path / "other", seed=1)) == 4
 
 
+def test_trying_another_encoder_or_tiling_costs_no_features(encode, tmp_path):
+    path, other = tmp_path / "out" / "features" / "a.h5", making.write_model(tmp_path / "other", seed=1)
+    first = zsmil.read_bag(path)
+    assert [encode(encoder=other, max_tiles=2), encode(mpp=1.0), encode(mpp=0.5)] == [4, 4, 0]
+    assert np.array_equal(zsmil.read_bag(path).features, first.features)
+    assert [encode(encoder=other, max_tiles=2), encode(mpp=1.0)] == [0, 0]
+    assert len(list(path.parent.iterdir())) == 3 * 4
+
+
+def test_a_first_looks_results_stay_while_the_other_tiles_are_encoded(slides, encoder, tmp_path):
+    cohort, out = zsmil.read_cohort(slides), tmp_path / "out"
+    zsmil.run(cohort, task="nsclc", encoder=encoder, max_tiles=2, out=out)
+    assert zsmil.encode(cohort, out=out).encoded == 4
+    assert (out / "report.html").exists()
+    assert {row["sampled"] for row in reference.predictions(out).values()} == {"true"}
+    zsmil.run(cohort, task="nsclc", out=out)
+    assert {row["sampled"] for row in reference.predictions(out).values()} == {"false"}
+    assert len(reference.heatmap(out, "a")) == 6
+
+
 def test_options_that_are_left_out_come_from_the_stored_features(encode, slides, tmp_path):
     encode(mpp=1.0, tile_size=128)
     making.write_svs(slides / "e.svs", making.scene(768, 512, 9))
@@ -88,7 +108,7 @@ def test_mixed_stored_features_need_the_option(encode, slides):
     encode(slides / "a.svs", mpp=1.0)
     with pytest.raises(zsmil.RefusedError, match="--mpp"):
         encode()
-    assert encode(mpp=0.5) == 1
+    assert encode(mpp=0.5) == 0
 
 
 def test_a_cut_file_is_made_again(encode, tmp_path):

@@ -92,7 +92,12 @@ def start_job(
                 f"The head's features did not say which encoder made them; {theirs}. If it differs, calls are noise."
             )
             options.get("on_event", log_event)(Notice(warning, warning=bool(supply.space.embedding)))
-        yield Job(out, supply, options)
+        job = Job(out, supply, options)
+        try:
+            yield job
+        finally:  # an interrupted command, too, says what it moved
+            for notice in out.changes():
+                job.on_event(notice)
 
 
 def _needs(head: Predictor | None, lesson: Lesson | None, *, text: bool) -> Needs:
@@ -196,8 +201,6 @@ class Job:
         return self._supplied.failures
 
     def summary(self, entries: Sequence[Entry], head: Predictor | None = None) -> Summary:
-        for notice in self.out.changes():
-            self.on_event(notice)
         done = self._supplied
         return Summary(self.out.path, tuple(entries), done.encoded, done.reused, tuple(done.failures), head)
 

@@ -142,7 +142,7 @@ class EncodedSupply(FeatureSupply):
     def _warn_of_stale(self, entries: Sequence[Entry], on_event: OnEvent) -> None:
         if stale := [entry.id for entry in entries if self._store.origin(entry.id) and entry.source.path.exists()]:
             text = f"Stored features of {some_of(stale)} do not match the slide, pixel size, encoder or tiling now"
-            on_event(Notice(f"{text}, and are made again.", warning=True))
+            on_event(Notice(f"{text}, and are made again. Those of another encoder or tiling are kept.", warning=True))
 
     def _with_stored(self, new: Bag, sampled: Entry | None) -> Bag | str:
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from zsmil_core.features.bag_file import ForeignFileError, read_bag, read_origin, write_bag
 from zsmil_core.shared.entries import Bag, Slide
 from zsmil_core.shared.errors import SlideError
-from zsmil_core.shared.files import stamp
+from zsmil_core.shared.files import digest, stamp
 from zsmil_core.shared.provenance import Embedding, Origin, Tiling
 from zsmil_core.slides.formats import is_hidden
 from zsmil_core.slides.identity import Fingerprints, size_bytes
@@ -37,9 +37,18 @@ class FeatureStore:
             return None
 
     def save(self, slide_id: str, bag: Bag) -> None:
-        if self.path(slide_id).exists():
+        """Features of another encoder or tiling are shelved first. Calls on a sample stand while it is added to."""
+        stored, new = self.origin(slide_id), bag.origin
+        assert isinstance(new, Origin)
+        if stored and (stored.embedding, stored.tiling) != (new.embedding, new.tiling):
+            self._on_outdated(slide_id)
+            self.path(slide_id).replace(self._shelf(slide_id, stored.embedding, stored.tiling))
+        elif self.path(slide_id).exists() and not (stored and stored.is_sample and stored.scan == new.scan):
             self._on_outdated(slide_id)
         write_bag(self.path(slide_id), bag)
+
+    def _shelf(self, slide_id: str, embedding: Embedding, tiling: Tiling) -> Path:
+        return self.folder / f"{slide_id}.h5.{digest((embedding.fingerprint, embedding.preprocessing, tiling))[:8]}"
 
     def set_aside(self, slide_id: str) -> None:
         """Keep a file from passing for this slide's features."""
@@ -66,7 +75,7 @@ class FeatureStore:
                 )
 
     def reuse(self, slide_id: str, slide: Slide, embedding: Embedding, tiling: Tiling) -> Origin | None:
-        """Return these features' origin if they are stored, copying them from under another name if need be.
+        """Return these features' origin if they are stored, taking them from the shelf or another name if need be.
 
         Raises `SlideError` if they were made with a corrected pixel size that is now missing.
         """
@@ -85,6 +94,10 @@ class FeatureStore:
         with suppress(OSError, SlideError):  # encoding meets the same fault, and reports it
             if holds(stored):
                 return stored
+            if (shelf := self._shelf(slide_id, embedding, tiling)).exists() and holds(read_origin(shelf)):
+                self.save(slide_id, read_bag(shelf))
+                shelf.unlink()
+                return self.origin(slide_id)
             for other, origin in self._by_slide_size.get(size_bytes(slide.path), ()):
                 if holds(origin) and (bag := read_bag(self.path(other))).origin == origin:
                     self.save(slide_id, bag)
