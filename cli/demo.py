@@ -15,7 +15,7 @@ _TOYS = "The slides are drawings and the model is a toy: this shows how zsmil wo
 
 def run_demo(out: Path, on_event: OnEvent) -> tuple[zsmil.Summary, tuple[str, ...]]:
     """Return the run's summary, and the lines that close it."""
-    on_event(zsmil.Notice(_TOYS))
+    on_event(zsmil.Notice(f"{_TOYS} Making them takes up to a minute."))
     from zsmil_core.demo.inputs import TASK, make_inputs
 
     inputs = make_inputs(out, on_event)

@@ -42,15 +42,20 @@ def _device() -> str:
     found = f"{device}{name}, in {str(fast_dtype(device)).removeprefix('torch.')}"
     if device.type != "cpu":
         return found
-    mend = "check its driver with nvidia-smi" if torch.version.cuda else "install a CUDA build of PyTorch (pytorch.org)"
+    with_cuda = "install zsmil again with `uv tool install --torch-backend auto`, since this PyTorch lacks CUDA"
+    mend = "check its driver with nvidia-smi" if torch.version.cuda else with_cuda
     return f"{found}. No GPU was found. If there is an NVIDIA one, {mend}."
 
 
 def _hub() -> str:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
+    from zsmil_core.encoders.catalogue import DEFAULT, row_of
+
+    row = row_of(DEFAULT)
+    assert row is not None
     try:
-        get_hf_file_metadata(hf_hub_url("timm/resnet18.a1_in1k", "config.json"), timeout=5)
+        get_hf_file_metadata(hf_hub_url(row.hub_id, "config.json"), timeout=5)
     except Exception:  # the hub's client and its transport share no base class
-        return "cannot be reached. Models that were used before still work; for others, give --weights PATH."
-    return "can be reached"
+        return f"{DEFAULT} cannot be downloaded. Models that were used before still work; for others, give --weights."
+    return f"{DEFAULT}, the default model, can be downloaded"

@@ -43,6 +43,19 @@ atexit.register(gc.freeze)  # collecting PyTorch's objects on the way out takes 
 _RESULTS = "report.html", "predictions.csv", "scores.csv", "heatmaps/"
 
 
+def _version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"zsmil {version('zsmil')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before(_: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
+    pass
+
+
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")] = Path("zsmil-demo"),

@@ -1,6 +1,9 @@
 """QuPath's Java, started through paquo, and only when it is needed."""
 
+import locale
+import os
 import re
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -54,6 +57,8 @@ class QuPath:
         # The default collector lets the heap creep up from image to image. Java refuses to be given two.
         collector = [] if any(option.endswith("GC") for option in found.jvm_options) else ["-XX:+UseSerialGC"]
         options = [*found.jvm_options, *_OPTIONS, *collector]
+        if sys.platform == "linux" and locale.setlocale(locale.LC_CTYPE) in ("C", "POSIX"):
+            os.environ["LC_ALL"] = "C.UTF-8"  # as Python does for itself, or Java can open no path beyond ASCII
         try:
             self.version = str(start_jvm(lambda: found._replace(jvm_options=options)))
             self.type = jpype.JClass

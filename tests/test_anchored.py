@@ -213,7 +213,7 @@ def test_the_estimate_names_a_wrong_label_and_only_doubtful_slides_get_heatmaps(
     printed = run({"A": A, "B": B}, "AB" * 5 + "B", "--heatmaps", "doubtful", "--coverage", 0.95)
     assert "one patient at a time, it is right on 10 of 11" in printed
     assert "worth checking: s10" in printed
-    assert "83% of the time" in printed
+    assert "For 83% of slides or more" in printed
     assert "contradicts the labels of s10," in printed
     table = reference.predictions(tmp_path / "out")
     assert "labelled B, but looks like A" in table["s10"]["review_reason"]

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -263,6 +264,10 @@ def test_a_loaded_head_does_not_follow_its_file(run, out):
     before = head(features).probabilities
     (out / "head.safetensors").write_bytes(bytes((out / "head.safetensors").stat().st_size))
     assert np.array_equal(head(features).probabilities, before)
+
+
+def test_the_version(zsmil_cli):
+    assert zsmil_cli("--version") == f"zsmil {version('zsmil')}\n"
 
 
 def test_only_calls_the_named_slide_and_still_learns_from_the_rest(run, out):

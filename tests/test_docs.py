@@ -60,9 +60,9 @@ def test_the_commands_that_need_no_other_model_run_on_the_demos_inputs(demo, zsm
     for name in ("slides", "other-hospital"):
         shutil.copytree(demo / "demo-inputs" / "slides", name)
     # Stored features name their encoder, so no command turns to the default one.
-    for name in (".", "results", "slides-zsmil", "other-hospital-zsmil"):
+    for name in (".", "slides-zsmil", "other-hospital-zsmil"):
         shutil.copytree(demo / "features", Path(name, "features"))
-    truth = "".join(f"toy-{number:02d},{('LUSC', 'LUAD')[number % 2]}\n" for number in range(1, 13))
+    truth = "".join(f"toy-{number:02d},{('LUSC', 'LUAD')[number % 2]}\n" for number in range(1, 11))
     for name in ("labels.csv", "theirs.csv"):
         Path(name).write_text(f"slide_id,label\n{truth}", encoding="utf-8")
     fewer = {"evaluate": ("--shots", 1, "--draws", 1, "--workers", 1)}  # there are only 12 slides

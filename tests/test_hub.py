@@ -118,7 +118,7 @@ def test_an_open_clip_model_of_the_hub_works_offline_once_cached(hub, monkeypatc
     [
         ("conch", r"is gated.*https://huggingface.co/MahmoodLab/CONCH, then run `hf auth login`"),
         ("uni", r"is gated.*https://huggingface.co/MahmoodLab/UNI, then run `hf auth login`"),
-        ("virchow2", r"HTTP 403.*`hf auth login`.*--weights FOLDER"),
+        ("virchow2", r"HTTP 403.*--weights FOLDER.*`hf auth login`"),
         ("hf-hub:lab/absent", "the hub has no lab/absent"),
         ("hf-hub:no such/na/me", "the hub has no no such"),
         ("hf-hub:lab/empty", r"has no open_clip_config\.json"),

@@ -141,6 +141,14 @@ def test_a_dry_run_tells_all_and_writes_nothing(zsmil_cli, project, samples, tmp
     assert not (project / "zsmil").exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does the locale decide how Java spells paths")
+def test_a_path_beyond_ascii_opens_in_the_c_locale(qupath, project):
+    command = [Path(sys.executable).with_name("zsmil"), "run", project, "--dry-run"]
+    done = subprocess.run(command, env=os.environ | {"LC_ALL": "C"}, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    assert "Background: 1 × Stroma, 1 × Necrosis" in done.stderr
+
+
 def test_on_a_machine_without_qupath(project, encoder, tmp_path):
     def call(*arguments):
         command = [Path(sys.executable).with_name("zsmil"), *arguments]

@@ -108,8 +108,8 @@ class Hub:
             return f"{self.name}: the hub has no {self.id}. Check the name. For a private model, run `hf auth login`."
         if isinstance(cause, errors.HfHubHTTPError) and (status := cause.response.status_code) in (401, 403):
             return (
-                f"{self.name} was refused by the hub or a proxy (HTTP {status}). Is it gated? {log_in} "
-                f"with a token that may read gated models. Otherwise, {offline}."
+                f"{self.name} was refused by the hub or a proxy (HTTP {status}). Behind a proxy, {offline}. "
+                f"Does `zsmil encoders` list it as gated? {log_in} with a token that may read gated models."
             )
         return f"{self.name} is not cached, and cannot be downloaded ({cause_of(cause)}). With no network, {offline}."
 

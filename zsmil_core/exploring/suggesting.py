@@ -101,10 +101,14 @@ def _look(entry: Entry, bag: Bag, head: Predictor | None) -> _Look:
         likeliest = np.argsort(-scores.probabilities)[:2]
         pooled, logits = scores.attention @ features, scores.tile_scores.sum(0)
         telling = np.ptp(scores.tile_scores, axis=1)
-        about = ", ".join(f"{head.info.classes[at]} {scores.probabilities[at]:.0%}" for at in likeliest)
+        about = ", ".join(f"{head.info.classes[at]} {_chance(scores.probabilities[at])}" for at in likeliest)
     else:
         pooled, logits, about = features.mean(0), np.zeros(2, np.float32), ""
         telling = features @ pooled
     side = bag.origin.side_level0
     corner = None if selection.corners is None else selection.corners[telling.argmax()].tolist()
     return _Look(pooled, logits, corner and Box(corner[0], corner[1], side, side), about)
+
+
+def _chance(probability: float) -> str:
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"

@@ -48,7 +48,8 @@ class Machines:
         from zsmil_core.encoders.runner import Runner
 
         devices = pick_devices(self.device)[: len(slides)]
-        announce(", ".join(names := list(map(str, devices))))
+        names = list(map(str, devices))
+        announce("cpu (PyTorch finds no GPU)" if [self.device, *names] == ["auto", "cpu"] else ", ".join(names))
         if len(devices) > 1:
             yield from encode_on(device_lines(setup, names, self.workers), in_order(), on_event)
             return

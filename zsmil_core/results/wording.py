@@ -22,8 +22,9 @@ def describe_head(info: HeadInfo) -> str:
     name = f"ZS-MIL with {AGGREGATOR_NAMES[info.recipe.aggregator]}" if info.recipe else info.method
     if not info.training:
         return f"{name}, from the prompts alone"
-    counts = Counter(slide.label for slide in info.training)
-    kind = " (slides and outlines)" if any(bag.outline for bag in info.training) else ""
+    counts = Counter(label for _, label in {(bag.slide_id, bag.label) for bag in info.training})
+    outlines = sum(bool(bag.outline) for bag in info.training)
+    kind = f" (slides, with {counted(outlines, 'outline')})" if outlines else ""
     return f"{name}, trained on {', '.join(f'{counts[label]:,} × {label}' for label in info.classes)}{kind}"
 
 
@@ -72,7 +73,9 @@ def describe_trust(info: HeadInfo) -> Iterator[str]:
         yield f"On the audit slides, which were drawn at random, it is right on {sum(fair):,} of {len(fair):,}."
     if wrong:
         yield f"Wrong when left out, so worth checking: {some_of(wrong)}."
-    yield f"The classes that cannot be ruled out hold the true one {estimate.coverage:.0%} of the time or more."
+    yield (
+        f"For {estimate.coverage:.0%} of slides or more, the true class is the call or one that is named as possible."
+    )
 
 
 def describe_misfits(results: Sequence[Result], info: HeadInfo) -> Iterator[str]:

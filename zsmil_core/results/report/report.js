@@ -87,7 +87,7 @@ for (const [name, belongs] of GROUPS) {
     $("counts").append(el("div", {}, el("strong", {}, count.toLocaleString("en")), name));
   }
 }
-$("trust").append(...summary.trust.map((line) => el("p", {}, line)));
+$("trust").append(...summary.trust.map((line) => el("p", {}, line.replaceAll("`", ""))));
 $("confusions").append(...summary.confusions.map(confusion));
 $("table").tHead.append(
   el("tr", {}, ...COLUMNS.map((column) => {
