@@ -1,4 +1,7 @@
-"""A transformer's matrix products through oneDNN. PyTorch's own choice, MKL, runs at half speed on AMD's CPUs."""
+"""A transformer's matrix products through oneDNN, on x86 CPUs that have bfloat16.
+
+On AMD's, PyTorch's own choice, MKL, runs at half speed in float32. With only AVX2, MKL is the faster by a fifth.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +13,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
 _HAS = torch.cpu.get_capabilities()
-_HAS_ONEDNN = bool(_HAS.get("avx2")) and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 HAS_BFLOAT16 = bool(
-    _HAS_ONEDNN and (_HAS.get("avx512_bf16") or _HAS.get("amx_bf16")) and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    (_HAS.get("avx512_bf16") or _HAS.get("amx_bf16"))
+    and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 )
 _packed = WeakTensorKeyDictionary()
 
@@ -32,7 +36,7 @@ class CpuKernels(TorchFunctionMode):
 
 
 def serves(input: Tensor, weight: Tensor) -> bool:
-    return _HAS_ONEDNN and input.is_cpu and weight.ndim == 2 and input.dtype in (torch.float32, torch.bfloat16)
+    return HAS_BFLOAT16 and input.is_cpu and weight.ndim == 2 and input.dtype in (torch.float32, torch.bfloat16)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: str | None = None) -> Any:
