@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qupath_plugin.java import QuPath
+from qupath_plugin.java import ERROR, QuPath
 from qupath_plugin.project_file import (
     ChangedMeanwhileError,
     Image,
@@ -94,9 +94,9 @@ class ImageData:
             with qupath.log() as lines:
                 data = qupath.io.readImageData(qupath.path(self.path))
         except qupath.type("java.lang.Throwable") as error:
-            lines = [f"[ERROR] {cause_of(error)}"]
+            lines = [f"{ERROR} {cause_of(error)}"]
         # QuPath logs what it cannot read and goes on without it. Saving that would lose it for good.
-        if lost := [line for line in lines if "[ERROR]" in line or "will be skipped" in line]:
+        if lost := [line for line in lines if ERROR in line or "will be skipped" in line]:
             raise SlideError(
                 f"QuPath {qupath.version} cannot read all of {self.path} ({lost[0].split(' - ', 1)[-1]}), so it was "
                 "left as it is. Run zsmil from the script in the QuPath that wrote it."

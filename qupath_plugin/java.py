@@ -15,6 +15,8 @@ from zsmil_core.shared.errors import RefusedError, cause_of
 
 GROOVY = Path(__file__).with_name("groovy")
 OLDEST = (0, 6)
+ERROR = "[ERROR]"
+"""What marks an error in QuPath's log."""
 HOW_TO_GET = (
     "Install QuPath 0.6 or newer from qupath.github.io. If it is in an unusual place, set the environment variable "
     "PAQUO_QUPATH_DIR to its folder."
@@ -70,6 +72,13 @@ class QuPath:
         except (OSError, RuntimeError, TypeError, ImportError) as error:
             raise NoQuPathError(f"The QuPath in {self.folder} does not start: {cause_of(error)}") from error
         self.io, self.gson = paquo.java.PathIO, paquo.java.GsonTools.getInstance()
+        with self.log() as lines:
+            self.type("org.slf4j.LoggerFactory").getLogger(self.io.class_).error("Checking the log")
+        if not any(ERROR in line for line in lines):
+            raise NoQuPathError(
+                f"The QuPath in {self.folder} does not log its errors to the console, so objects that it cannot read "
+                "would be lost unnoticed. Remove any logback setting from Java's options."
+            )
 
     @contextmanager
     def log(self) -> Iterator[list[str]]:

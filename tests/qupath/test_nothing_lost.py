@@ -71,6 +71,17 @@ def test_damaged_data_is_refused_and_left_as_it_is(run, zsmil_cli, project, dama
     assert project_files(path.parent) == before
 
 
+def test_a_qupath_whose_errors_cannot_be_heard_writes_nothing(project, encoder, tmp_path):
+    path = project / "data" / "3" / "data.qpdata"
+    path.write_bytes(path.read_bytes().replace(b"PathAnnotationObject", b"PathAnnotationFuture"))
+    (tmp_path / "silent.xml").write_text("<configuration/>")
+    silent = {"JAVA_TOOL_OPTIONS": f"-Dlogback.configurationFile={(tmp_path / 'silent.xml').as_uri()}"}
+    command = [Path(sys.executable).with_name("zsmil"), "run", project, "--encoder", encoder]
+    before, done = project_files(project), subprocess.run(command, env=os.environ | silent, capture_output=True)
+    assert project_files(project) == before
+    assert b"does not log its errors" in done.stdout + done.stderr
+
+
 def test_edits_made_during_a_run_are_kept(qupath, project, encoder):
     def edit_once(event):
         if getattr(event, "stage", None) == "Predicting" and event.done == 0:
